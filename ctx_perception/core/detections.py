@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctx_perception.core import limits
+from ctx_perception.core import geometry, limits
 from ctx_perception.core.errors import InputError
+
+_ROUNDING = 1e-3  # by which a score may leave 0 to 1, or a side fall under 0, and be clamped
 
 
 class Detections:
@@ -23,29 +25,42 @@ class Detections:
         labels: (N, H) object array of str, in the order given; None pads the end of short rows.
         scores: (N, H) float64; 0 where the label is None.
         ids: (N,) object array of str; empty where a box has no tracking id.
+        angles: (N,) radians by which each box is turned about its centre, from x toward y. None
+            where all are upright.
+        left_out: Why `usable` left boxes out, one reason each.
     """
 
-    __slots__ = ("boxes_xyxy", "ids", "labels", "scores")
+    __slots__ = ("angles", "boxes_xyxy", "ids", "labels", "left_out", "scores")
 
     def __init__(
-        self, boxes_xyxy: ArrayLike, labels: Any, scores: Any, ids: ArrayLike | None = None
+        self,
+        boxes_xyxy: ArrayLike,
+        labels: Any,
+        scores: Any,
+        ids: ArrayLike | None = None,
+        angles: ArrayLike | None = None,
     ) -> None:
-        try:
-            self.boxes_xyxy: np.ndarray = np.asarray(boxes_xyxy, np.float64)
-            self.scores: np.ndarray = _table(scores, np.float64, 0.0)
-            self.labels: np.ndarray = _table(labels, object, None)
-        except InputError:
-            raise
-        except (TypeError, ValueError) as error:
-            raise InputError(f"Boxes and scores must be arrays of numbers: {error}") from error
-        if not self.boxes_xyxy.size:
-            self.boxes_xyxy = self.boxes_xyxy.reshape(0, 4)
-        self.ids: np.ndarray = (
-            np.full(len(self.labels), "", object) if ids is None else np.asarray(ids, object)
-        )
-        self._check_shapes()
-        if len(self):
-            self._check_values()
+        if faults := self._fill(boxes_xyxy, labels, scores, ids, angles):
+            raise InputError(next(iter(faults.values())))
+
+    @classmethod
+    def usable(
+        cls,
+        boxes_xyxy: ArrayLike,
+        labels: Any,
+        scores: Any,
+        ids: ArrayLike | None = None,
+        angles: ArrayLike | None = None,
+    ) -> tuple["Detections", np.ndarray]:
+        """Return the boxes that can be used, and their rows. A bad box costs only itself."""
+        self = object.__new__(cls)
+        faults = self._fill(boxes_xyxy, labels, scores, ids, angles)
+        rows = np.arange(len(self))
+        if faults:
+            rows = np.delete(rows, list(faults))
+            self = self[rows]
+            self.left_out = tuple(faults.values())
+        return self, rows
 
     @classmethod
     def empty(cls) -> "Detections":
@@ -53,11 +68,17 @@ class Detections:
 
     @classmethod
     def unchecked(
-        cls, boxes_xyxy: np.ndarray, labels: np.ndarray, scores: np.ndarray, ids: np.ndarray
+        cls,
+        boxes_xyxy: np.ndarray,
+        labels: np.ndarray,
+        scores: np.ndarray,
+        ids: np.ndarray,
+        angles: np.ndarray | None = None,
     ) -> "Detections":
         """Wrap arrays that were derived from checked ones."""
         self = object.__new__(cls)
         self.boxes_xyxy, self.labels, self.scores, self.ids = boxes_xyxy, labels, scores, ids
+        self.angles, self.left_out = angles, ()
         return self
 
     def __len__(self) -> int:
@@ -67,8 +88,9 @@ class Detections:
         """Select boxes by index, slice, mask or list of indices."""
         if isinstance(rows, int | np.integer):
             rows = [rows]
+        angles = None if self.angles is None else self.angles[rows]
         return self.unchecked(
-            self.boxes_xyxy[rows], self.labels[rows], self.scores[rows], self.ids[rows]
+            self.boxes_xyxy[rows], self.labels[rows], self.scores[rows], self.ids[rows], angles
         )
 
     def __repr__(self) -> str:
@@ -86,6 +108,46 @@ class Detections:
         """(N,): each box's highest score."""
         return self.scores.max(axis=1)
 
+    @property
+    def upright_xyxy(self) -> np.ndarray:
+        """(N, 4): the smallest upright box around each box."""
+        if self.angles is None:
+            return self.boxes_xyxy
+        return geometry.enclosing(self.boxes_xyxy, self.angles)
+
+    def _fill(
+        self,
+        boxes_xyxy: ArrayLike,
+        labels: Any,
+        scores: Any,
+        ids: ArrayLike | None,
+        angles: ArrayLike | None,
+    ) -> dict[int, str]:
+        """Set the attributes, and return what is wrong with each box that cannot be used."""
+        try:
+            self.boxes_xyxy: np.ndarray = np.asarray(boxes_xyxy, np.float64)
+            self.scores: np.ndarray = _table(scores, np.float64, 0.0)
+            self.labels: np.ndarray = _table(labels, object, None)
+            self.angles: np.ndarray | None = None if angles is None else np.asarray(angles, float)
+        except InputError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise InputError(f"Boxes and scores must be arrays of numbers: {error}") from error
+        if not self.boxes_xyxy.size:
+            self.boxes_xyxy = self.boxes_xyxy.reshape(0, 4)
+        self.ids: np.ndarray = np.full(len(self.labels), "", object) if ids is None else _ids(ids)
+        self.left_out: tuple[str, ...] = ()
+        self._check_shapes()
+        if self.angles is not None and not self.angles.any():
+            self.angles = None
+        if not len(self) or self._is_clean():
+            return {}
+        with np.errstate(all="ignore"):
+            faults, boxes = self._faults(), self.boxes_xyxy
+            self.boxes_xyxy = np.hstack((boxes[:, :2], np.maximum(boxes[:, :2], boxes[:, 2:])))
+            self.scores = self.scores.clip(0, 1)
+        return faults
+
     def _check_shapes(self) -> None:
         count = len(self.labels)
         if (
@@ -99,31 +161,47 @@ class Detections:
                 f"{self.boxes_xyxy.shape}, {self.labels.shape}, {self.scores.shape} and "
                 f"{self.ids.shape}."
             )
+        if self.angles is not None and self.angles.shape != (count,):
+            raise InputError(f"Expected one angle a box, ({count},); got {self.angles.shape}.")
         check_counts(*self.labels.shape)
 
-    def _check_values(self) -> None:
+    def _is_clean(self) -> bool:
         boxes, scores = self.boxes_xyxy, self.scores
-        if not np.abs(boxes).max() <= limits.MAX_COORDINATE:
-            row = np.argmin((np.abs(boxes) <= limits.MAX_COORDINATE).all(axis=1))
-            raise InputError(
-                f"Box {row} has a NaN, infinite or huge coordinate: {boxes[row].tolist()}. "
-                "Boxes must be in pixels."
-            )
-        if (negative := boxes[:, 2:] < boxes[:, :2]).any():
-            row = np.argmax(negative.any(axis=1))
-            raise InputError(
-                f"Box {row} has a negative width or height: corners {boxes[row].tolist()}. "
-                "Check that corners and sizes are not mixed up."
-            )
-        if not 0 <= scores.min() <= scores.max() <= 1:
-            row, column = np.argwhere(~((scores >= 0) & (scores <= 1)))[0]
-            raise InputError(
-                f"Box {row} has the score {scores[row, column]}. Scores must be between 0 and 1."
-            )
-        if None in (first := self.labels[:, 0].tolist()):
-            raise InputError(
-                f"Box {first.index(None)} has no hypothesis. Every box needs a class and a score."
-            )
+        return bool(
+            np.abs(boxes).max() <= limits.MAX_COORDINATE
+            and (boxes[:, 2:] >= boxes[:, :2]).all()
+            and 0 <= scores.min() <= scores.max() <= 1
+            and None not in self.labels[:, 0].tolist()
+            and (self.angles is None or np.isfinite(self.angles).all())
+        )
+
+    def _faults(self) -> dict[int, str]:
+        boxes, scores = self.boxes_xyxy, self.scores
+        finite = (np.abs(boxes) <= limits.MAX_COORDINATE).all(axis=1)
+        if self.angles is not None:
+            finite &= np.isfinite(self.angles)
+        negative = (boxes[:, 2:] < boxes[:, :2] - _ROUNDING).any(axis=1)
+        in_range = np.abs(scores - 0.5) <= 0.5 + _ROUNDING
+        empty = np.equal(self.labels[:, 0], None)  # type: ignore[call-overload]
+        faults = {}
+        for row in np.flatnonzero(~finite | negative | ~in_range.all(axis=1) | empty).tolist():
+            if not finite[row]:
+                fault = (
+                    f"a NaN, infinite or huge coordinate: {boxes[row].tolist()}. "
+                    "Boxes must be in pixels."
+                )
+            elif negative[row]:
+                fault = (
+                    f"a negative width or height: corners {boxes[row].tolist()}. "
+                    "Check that corners and sizes are not mixed up."
+                )
+            elif empty[row]:
+                fault = "no hypothesis. Every box needs a class and a score."
+            else:
+                score = scores[row, in_range[row].argmin()]
+                fault = f"the score {score}. Scores must be between 0 and 1."
+            faults[row] = f"Box {row} has {fault}"
+        return faults
 
 
 def check_counts(boxes: int, hypotheses: int) -> None:
@@ -138,6 +216,14 @@ def check_counts(boxes: int, hypotheses: int) -> None:
             f"{limits.MAX_BOXES} boxes, {limits.MAX_HYPOTHESES} hypotheses a box and "
             f"{limits.MAX_FRAME_HYPOTHESES} in all. Raise the detector's threshold."
         )
+
+
+def _ids(given: ArrayLike) -> np.ndarray:
+    """Return ids as text. Trackers give integers, of which 0 is as good as any."""
+    ids = np.asarray(given, object)
+    if ids.ndim != 1 or set(map(type, listed := ids.tolist())) <= {str}:
+        return ids
+    return np.array(["" if x is None else str(x).removesuffix(".0") for x in listed], object)
 
 
 def _table(values: Any, dtype: type, padding: float | None) -> np.ndarray:

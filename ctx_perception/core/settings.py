@@ -12,19 +12,13 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Spec:
-    """What one setting means and may hold.
-
-    Its type is that of its default. A default of None is a number that may be left unset.
-    """
+    """What one setting means and may hold. One whose default is None may be left unset."""
 
     default: Any
+    kind: type
     description: str
     limits: tuple[float, float] | None = None
     choices: tuple[str, ...] = ()
-
-    @property
-    def kind(self) -> type:
-        return float if self.default is None else type(self.default)
 
     def check(self, name: str, value: Any) -> Any:
         """Return the value as the setting's own type, or raise SettingError."""
@@ -60,9 +54,11 @@ def setting(
     description: str,
     limits: tuple[float, float] | None = None,
     choices: tuple[str, ...] = (),
+    kind: type | None = None,
 ) -> T:
-    """Declare a field of a Settings dataclass."""
-    return field(default=default, metadata={"spec": Spec(default, description, limits, choices)})
+    """Declare a field of a Settings dataclass. `kind` is needed where the default is None."""
+    spec = Spec(default, kind or type(default), description, limits, choices)
+    return field(default=default, metadata={"spec": spec})
 
 
 @dataclass(frozen=True)

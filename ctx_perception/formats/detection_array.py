@@ -32,7 +32,7 @@ from ctx_perception.core.errors import InputError
 _RESULT_WORDS = 88  # score and pose
 _BOX_WORDS = 10
 _POSE_BYTES = 344
-_BOX_FIELDS = np.array([0, 1, 3, 4])  # all but the angle
+_ANGLE, _CENTRE_AND_SIZE = 2, [0, 1, 3, 4]  # among a box's five numbers
 _TO_CORNERS = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]])
 
 
@@ -120,7 +120,8 @@ class DetectionMessage:
             else:
                 x1, y1, x2, y2 = detections.boxes_xyxy[index].tolist()
                 header = self._header
-                box = order.box((x1 + x2) / 2, (y1 + y2) / 2, 0, x2 - x1, y2 - y1)
+                angle = 0 if detections.angles is None else detections.angles[index]
+                box = order.box((x1 + x2) / 2, (y1 + y2) / 2, angle, x2 - x1, y2 - y1)
             count = len(labels) if labels[-1] is not None else labels.index(None)
             parts += header, pack_count(count)
             class_id = class_ids[(before + len(header) + 4) >> 2 & 1]
@@ -150,7 +151,10 @@ def read_header(data: bytes) -> tuple[int, str]:
 
 
 def decode(data: bytes) -> DetectionMessage:
-    """Read a serialised Detection2DArray. Raises InputError if it is damaged or has bad values."""
+    """Read a serialised Detection2DArray. Raises InputError if it is damaged.
+
+    Boxes that cannot be used are left out, and `detections.left_out` says why.
+    """
     data = bytes(data)
     stamp_ns, frame_id = read_header(data)
     order = _ORDERS[data[:2]]
@@ -199,11 +203,16 @@ def decode(data: bytes) -> DetectionMessage:
         raise _damaged(data)
 
     numbers = np.frombuffer(data, order.float64, (len(data) - 4) >> 3, 4)
+    fields = numbers[(np.array(box_words, int) >> 1)[:, None] + np.arange(5)]
     with np.errstate(all="ignore"):  # Detections reports a NaN or infinite box
-        corners = numbers[(np.array(box_words, int) >> 1)[:, None] + _BOX_FIELDS] @ _TO_CORNERS
+        corners = fields[:, _CENTRE_AND_SIZE] @ _TO_CORNERS
     labels = np.array(list(map(_text, names)), object)
     scores = numbers[np.array(score_words, int) >> 1]
-    detections = Detections(corners, *_tables(labels, scores, counts), np.array(ids, object))
+    detections, usable = Detections.usable(
+        corners, *_tables(labels, scores, counts), np.array(ids, object), fields[:, _ANGLE]
+    )
+    if detections.left_out:
+        rows = [rows[row] for row in usable.tolist()]
     return DetectionMessage(stamp_ns, frame_id, detections, data, header, rows, score_words)
 
 

@@ -20,6 +20,7 @@ class RefinerSettings(Settings):
         "A box whose refined score is under this is removed. 0 keeps every box. Unset, it is the"
         " model's own, which keeps the recall that the detector has at its best F1.",
         (0, 1),
+        kind=float,
     )
     protected_classes: tuple[str, ...] = setting(
         ("person",), "Never relabelled, and never lowered by their scene except as duplicates."

@@ -37,6 +37,24 @@ def test_bad_input_names_its_cause(boxes, labels, scores, cause):
         Detections(boxes, labels, scores)
 
 
+def test_rounding_errors_are_clamped():
+    found = Detections([[5, 0, 5 - 1e-6, 5], BOX], ["cup", "cat"], [1.0000001, -1e-9])
+    assert (found.scores.ravel().tolist(), found.boxes_xyxy[0, 2]) == ([1, 0], 5)
+
+
+def test_usable_leaves_out_only_the_bad_boxes():
+    boxes = [[0, 0, np.inf, 5], BOX, [9, 0, 5, 5], BOX, BOX, BOX]
+    labels = [["cup"], ["person"], ["cup"], [], ["cup"], ["cup"]]
+    scores = [[0.5], [0.95], [0.5], [], [85], [0.5]]
+    found, rows = Detections.usable(boxes, labels, scores, angles=[0, 0, 0, 0, 0, np.nan])
+    assert (rows.tolist(), found.best_labels.tolist(), len(found.left_out)) == ([1], ["person"], 5)
+
+
+def test_integer_ids_become_text():
+    found = Detections([BOX] * 3, ["cup"] * 3, [0.5] * 3, [0, 7.0, None])
+    assert found.ids.tolist() == ["0", "7", ""]
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [

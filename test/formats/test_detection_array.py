@@ -213,9 +213,19 @@ def test_bytes_after_the_end_are_refused_but_padding_is_not():
         (Detection2DArray(detections=[Detection2D()]), "no hypothesis"),
     ],
 )
-def test_bad_values_are_named(message, cause):
-    with pytest.raises(InputError, match=cause):
-        decode(serialize_message(message))
+def test_a_bad_box_is_named_and_costs_only_itself(message, cause):
+    good = one_box("person", 0.95)
+    both = Detection2DArray(detections=[*message.detections, *good.detections])
+    decoded = decode(serialize_message(both))
+    (reason,) = decoded.detections.left_out
+    assert cause in reason
+    written = decoded.encode(decoded.detections, np.array([0]), np.array([[0]]))
+    assert deserialize_message(written, Detection2DArray) == good
+
+
+def test_the_angle_is_read_and_written():
+    turned = Detections([[0, 0, 8, 2]], ["knife"], [0.5], angles=[0.7])
+    assert decode(encode_new(turned, 1, "")).detections.angles.tolist() == [0.7]
 
 
 def test_counts_past_the_limits_are_refused():
