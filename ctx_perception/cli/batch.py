@@ -12,7 +12,7 @@ from ctx_perception.cli.fleet import fingerprint, spread
 from ctx_perception.cli.options import say
 from ctx_perception.core.errors import CtxError, InputError
 from ctx_perception.core.settings import Settings
-from ctx_perception.formats.output import atomic_output, protect_inputs, remove_drafts
+from ctx_perception.formats.output import atomic_output, protect_inputs, remove_abandoned_drafts
 from ctx_perception.formats.text import is_json
 
 S = TypeVar("S", bound=Settings)
@@ -108,7 +108,7 @@ def _convert_many(
     finally:
         if scheduler is None:  # local workers are killed on Ctrl-C; a cluster's finish their task
             for task in waiting:
-                remove_drafts(task.output)
+                remove_abandoned_drafts(task.output.parent)
     if failed:
         raise CtxError(
             f"{len(failed)} of {len(tasks)} inputs failed ({', '.join(failed[:5])}). "

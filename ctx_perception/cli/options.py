@@ -14,7 +14,7 @@ import typer
 from ctx_perception.core.settings import Settings, Spec
 
 T = TypeVar("T")
-_METAVARS = {int: "N", float: "NUMBER", str: "TEXT"}
+_METAVARS = {int: "N", float: "NUMBER", str: "TEXT", tuple: "A,B"}
 _BAR_SHOWN = threading.Lock()
 
 Output = Annotated[
@@ -75,9 +75,9 @@ def settings_flags(
 
 
 def _flag(name: str, spec: Spec) -> inspect.Parameter:
-    default, metavar = spec.default, "|".join(spec.choices) or _METAVARS.get(type(spec.default))
+    default, metavar = spec.default, "|".join(spec.choices) or _METAVARS.get(spec.kind)
     if isinstance(default, tuple):
-        default, metavar = ",".join(default), "A,B"
+        default = ",".join(default)
     option = typer.Option(help=spec.description, metavar=metavar, show_default=default != "")
     return inspect.Parameter(
         name,
@@ -88,7 +88,9 @@ def _flag(name: str, spec: Spec) -> inspect.Parameter:
 
 
 def _value(spec: Spec, given: Any) -> Any:
-    return [item.strip() for item in given.split(",")] if isinstance(spec.default, tuple) else given
+    if spec.kind is tuple and given is not None:
+        return [item.strip() for item in given.split(",")]
+    return given
 
 
 def say(message: object) -> None:

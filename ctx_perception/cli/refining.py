@@ -104,7 +104,7 @@ def _refined_rows(results: ResultFile, refine: _CountingRefiner) -> Iterator[Any
     """Yield the kept rows in the input's order, and then the coasted boxes."""
     rows: list[Any] = [None] * len(results.verbatim)
     coasted: list[bytes] = []
-    maker = RowMaker(None if results.own_ids else results.names)
+    maker = results.row_maker()
     for item in progress(results, "Refining"):
         result = refine(item.frame)
         if result.untouched:

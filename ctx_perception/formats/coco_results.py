@@ -1,9 +1,12 @@
 """COCO result files: a list of rows, one a box, with further hypotheses in `alternatives`."""
 
 import gzip
+import json
 import logging
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -16,7 +19,14 @@ from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
 from ctx_perception.core.labels import COCO_NAME_BY_ID, canonical
-from ctx_perception.formats.image_list import Id, ImageList, find_image, image_loader, plain_id
+from ctx_perception.formats.image_list import (
+    Id,
+    ImageList,
+    ListedImage,
+    find_image,
+    image_loader,
+    plain_id,
+)
 from ctx_perception.formats.output import atomic_output
 from ctx_perception.formats.text import JsonFile, printable
 
@@ -33,11 +43,19 @@ class _Row(msgspec.Struct, gc=False):
     alternatives: tuple[tuple[Id, float], ...] | None = None
     # Marks a row written without an image list: it is matched by name and has COCO's own ids.
     image_file: str | None = None
+    file_name: str | None = None  # from Ultralytics, whose image ids are made from the names
     track_id: Id | None = None
 
     @property
     def track(self) -> str:
         return "" if self.track_id in (None, -1) else str(self.track_id)
+
+
+class _Numbers(dict[Id, str]):
+    """Category ids as text, like a message's `class_id`, for the refiner's settings to name."""
+
+    def __missing__(self, category_id: Id) -> str:
+        return str(plain_id(category_id))
 
 
 class _Names(dict[Id, str]):
@@ -57,18 +75,30 @@ class ResultFrame:
 
 
 class ResultFile:
-    """The rows of a result file, grouped into frames."""
+    """The rows of a result file, grouped into frames. An unusable row costs only itself.
+
+    Args:
+        numbered: The category ids are the detector's own class numbers, and stay numbers.
+    """
 
     def __init__(
-        self, path: Path, images: ImageList | None = None, image_dir: Path | None = None
+        self,
+        path: Path,
+        images: ImageList | None = None,
+        image_dir: Path | None = None,
+        numbered: bool = False,
     ) -> None:
         self.path, self._images, self._image_dir = path, images, image_dir
         self._file = JsonFile(path)
-        self._rows: list[_Row] = self._file.parse(list[_Row], _KIND)
-        self.own_ids = images is None or bool(self._rows and self._rows[0].image_file)
-        self.names = _Names(
-            (images.names if images and not self.own_ids else COCO_NAME_BY_ID).items()
+        self._faults: dict[int, str] = {}  # by row
+        self._rows = self._read_rows()
+        self._written_by_us = any(row.image_file for row in islice(self._rows.values(), 1))
+        self._own_ids = images is None or self._written_by_us
+        self._names: dict[Id, str] = _Names(
+            (images.names if images and not self._own_ids else COCO_NAME_BY_ID).items()
         )
+        if numbered and not self._written_by_us:
+            self._names = _Numbers()
         self._listed: dict[Id, list[int]] = {}
         self._unlisted: dict[Id, list[int]] = {}
         self._group_rows()
@@ -80,15 +110,19 @@ class ResultFile:
         """Every listed image in stream order, empty ones too, then the images not listed."""
         if images := self._images:
             for image in images.images:
-                rows = self._listed.get(image.id, [])
-                yield ResultFrame(
-                    images.frame(image, self._detections(rows), self._image_dir), rows
-                )
-        for key, rows in self._unlisted.items():
-            load_image = image_loader(
-                find_image(self._image_dir, self._rows[rows[0]].image_file or "")
-            )
-            yield ResultFrame(Frame(key, self._detections(rows), load_image=load_image), rows)
+                detections, rows = self._detections(self._listed.get(image.id, []))
+                yield ResultFrame(images.frame(image, detections, self._image_dir), rows)
+        for key, positions in self._unlisted.items():
+            first, (detections, rows) = self._rows[positions[0]], self._detections(positions)
+            file = find_image(self._image_dir, first.image_file or first.file_name or "")
+            yield ResultFrame(Frame(key, detections, load_image=image_loader(file)), rows)
+        self._report_faults()
+
+    def row_maker(self) -> "RowMaker":
+        """Makes further rows with this file's category ids."""
+        if isinstance(self._names, _Numbers):
+            return RowMaker(numbered=True)
+        return RowMaker(None if self._own_ids else self._names)
 
     @property
     def unlisted_count(self) -> int:
@@ -113,30 +147,82 @@ class ResultFile:
         """Each row as the file spells it."""
         return self._file.parse(list[msgspec.Raw], _KIND)
 
+    def _read_rows(self) -> dict[int, _Row]:
+        """Return the well-formed rows by their positions."""
+        with suppress(InputError):
+            return dict(enumerate(self._file.parse(list[_Row], _KIND)))
+        rows, decoder = {}, msgspec.json.Decoder(_Row, strict=False)
+        for position, text in enumerate(self.verbatim):
+            try:
+                rows[position] = decoder.decode(text)
+            except (msgspec.DecodeError, RecursionError) as error:
+                self._faults[position] = f"row {position + 1}: {error}."
+        if 2 * len(self._faults) > len(self.verbatim):
+            raise InputError(f"{self.path} is not {_KIND}: {next(iter(self._faults.values()))}")
+        return rows
+
+    def _report_faults(self) -> None:
+        """A few bad rows are accidents. Where most are bad, the whole file is misread."""
+        if not self._faults:
+            return
+        count, total, first = len(self._faults), len(self.verbatim), min(self._faults)
+        if 2 * count > total:
+            raise InputError(
+                f"{self.path}: {count} of {total} rows are unusable, such as {self._faults[first]}"
+            )
+        log.warning(
+            "%s: left out %d unusable of %d rows, such as %s",
+            *(self.path, count, total, self._faults[first]),
+        )
+
     def _group_rows(self) -> None:
-        groups: dict[Id, list[int]] = {}
-        for position, row in enumerate(self._rows):
-            groups.setdefault(row.image_id, []).append(position)
-        for key, rows in groups.items():
-            image, name = None, self._rows[rows[0]].image_file
+        groups: dict[tuple[Id, str], list[int]] = {}
+        for position, row in self._rows.items():
+            name = row.image_file or row.file_name or ""
+            groups.setdefault((row.image_id, name), []).append(position)
+        by_name = self._names_decide([pair for pair in groups if pair[1]])
+        names_of_id = Counter(plain_id(image_id) for image_id, name in groups if name)
+        for (image_id, name), rows in groups.items():
+            image, key = None, plain_id(image_id)
+            if name and (by_name or names_of_id[key] > 1):
+                key = name  # its id is not the list's, and must not be taken for one
             if images := self._images:
-                if name and any(listed.file_name for listed in images.images[:1]):
-                    key = name  # its id is not the list's, and must not be taken for one
-                image = images.find(key)
+                image = self._named(image_id, name) if name and by_name else images.find(image_id)
             if image:
                 self._listed.setdefault(image.id, []).extend(rows)
             else:
-                self._unlisted.setdefault(plain_id(key), []).extend(rows)
+                self._unlisted.setdefault(key, []).extend(rows)
         if self._images and groups and not self._listed:
             listed = ", ".join(str(image.id) for image in self._images.images[:3]) or "none"
             raise InputError(
                 f"{self.path} and {self._images.path} share no image: the first has the ids "
-                f"{', '.join(map(str, islice(groups, 3)))} and the second {listed}. "
+                f"{', '.join(str(key) for key, _ in islice(groups, 3))} and the second {listed}. "
                 "Give the file that the detections were made from."
             )
 
-    def _detections(self, positions: list[int]) -> Detections:
-        rows, names = [self._rows[position] for position in positions], self.names
+    def _names_decide(self, named: list[tuple[Id, str]]) -> bool:
+        """Whether rows find their images by file name. Failing that, they go by id."""
+        images = self._images
+        if not (named and images and any(image.file_name for image in images.images[:1])):
+            return False
+        if self._written_by_us or any(self._named(*pair) for pair in named):
+            return True
+        log.warning(
+            "No `file_name` of %s, such as %r, is in %s, so rows go by `image_id`. Check that "
+            "both files number their images alike.",
+            *(self.path, named[0][1], images.path),
+        )
+        return False
+
+    def _named(self, image_id: Id, name: str) -> ListedImage | None:
+        assert self._images
+        if self._written_by_us:
+            return self._images.find(name)
+        return self._images.by_id_and_name(image_id, name)
+
+    def _detections(self, positions: list[int]) -> tuple[Detections, list[int]]:
+        """Return the usable boxes at these positions, and their own positions."""
+        rows, names = [self._rows[position] for position in positions], self._names
         boxes = np.array([row.bbox for row in rows], np.float64).reshape(-1, 4)
         with np.errstate(over="ignore", invalid="ignore"):
             boxes[:, 2:] += boxes[:, :2]
@@ -147,22 +233,34 @@ class ResultFile:
                 its_labels.append(names[category_id])
                 its_scores.append(score)
         try:
-            return Detections(boxes, labels, scores, [row.track for row in rows])
+            detections, kept = Detections.usable(boxes, labels, scores, [row.track for row in rows])
         except InputError as error:
             raise InputError(f"{self.path}, image {rows[0].image_id}: {error}") from error
+        if not detections.left_out:
+            return detections, positions
+        for position, fault in zip(np.delete(positions, kept), detections.left_out, strict=True):
+            self._faults[position] = f"row {position + 1}, of image {rows[0].image_id}: {fault}"
+        return detections, [positions[row] for row in kept]
 
 
 class RowMaker:
     """Makes result rows from detections, with the category ids of a list or else COCO's own.
 
     Without a list, a class that COCO lacks is written by name. With one, it is left out.
+
+    Attributes:
+        count: The rows made so far.
     """
 
     def __init__(
-        self, names: Mapping[Id, str] | None = None, class_name: Callable[[str], str] = str
+        self,
+        names: Mapping[Id, str] | None = None,
+        class_name: Callable[[str], str] = str,
+        numbered: bool = False,
     ) -> None:
-        """`class_name` says what a bag's numeric class id stands for."""
-        self._class_name = class_name
+        """`class_name` says what a bag's numeric class id stands for; `numbered` keeps it."""
+        self._class_name, self._numbered = class_name, numbered
+        self.count = 0
         self._listed = names is not None
         known = COCO_NAME_BY_ID if names is None else names
         self._ids: dict[str, Id] = {canonical(name): key for key, name in known.items()}
@@ -191,6 +289,7 @@ class RowMaker:
             row["alternatives"] = [pair for pair in others if pair[0] is not None]
             if track:
                 row["track_id"] = plain_id(printable(track))
+            self.count += 1
             yield msgspec.json.encode(row | fields)
 
     def report(self) -> None:
@@ -202,6 +301,8 @@ class RowMaker:
             )
 
     def _id(self, label: str) -> Id | None:
+        if self._numbered:
+            return plain_id(label)
         label = self._class_name(label)
         if (known := self._ids.get(canonical(label))) is not None or self._listed:
             return known
@@ -212,6 +313,8 @@ class RowMaker:
 def write_results(path: Path, rows: Iterable[bytes | msgspec.Raw]) -> None:
     """Write encoded rows as they come, one a line."""
     zipped = path.suffix.lower() == ".gz"
+    if _holds_object(path, zipped):
+        raise InputError(f"{path} holds labels or other data, not results. Choose another name.")
     with (
         atomic_output(path) as draft,
         gzip.GzipFile(draft, "wb", compresslevel=3, mtime=0)
@@ -224,3 +327,16 @@ def write_results(path: Path, rows: Iterable[bytes | msgspec.Raw]) -> None:
             file.write(separator + b",\n".join(batch))
             separator = b",\n"
         file.write(b"\n]\n")
+
+
+def _holds_object(path: Path, zipped: bool) -> bool:
+    """Results are a JSON list, and labels an object."""
+    if not path.is_file():
+        return False
+    with (
+        suppress(OSError, EOFError, zlib.error),
+        (gzip.open if zipped else open)(path, "rb") as file,
+    ):
+        start = file.read(256)
+        return start.decode(json.detect_encoding(start), "ignore").lstrip().startswith("{")
+    return False

@@ -100,6 +100,13 @@ class ImageList:
         ]
         return fitting[0] if len(fitting) == 1 else None
 
+    def by_id_and_name(self, image_id: Id, name: str) -> ListedImage | None:
+        """Find an image by name. The id only decides among images whose names fit equally."""
+        if named := self.by_name(name):
+            return named
+        image = self.by_id(image_id)
+        return image if image and _parts(image.file_name)[-1] == _parts(name)[-1] else None
+
     def find(self, key: Id) -> ListedImage | None:
         """Find an image by its id, or else by name."""
         return self.by_id(key) or (self.by_name(key) if isinstance(key, str) else None)

@@ -1,64 +1,137 @@
-"""Output that appears whole or not at all."""
+"""Output that appears whole or not at all, and that replaces nothing which cannot be made again."""
 
+import errno
 import os
 import shutil
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import IO
 
 from ctx_perception.core.errors import InputError
 
+_SCRATCH_PREFIX = ".partial-"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_STORAGE_SUFFIXES = (".mcap", ".db3", ".bag")
+
 
 @contextmanager
-def atomic_output(path: Path | str, *, replace_folder: bool = False) -> Iterator[Path]:
+def atomic_output(path: Path | str, *, replace_bag: bool = False) -> Iterator[Path]:
     """Yield a path of the same name to write a file or folder at; it then becomes `path`.
 
-    After an error or Ctrl-C, `path` is as it was. A folder that holds anything is replaced only
-    with `replace_folder`.
+    After an error or Ctrl-C, `path` is as it was. A bag, or any folder that holds something, is
+    replaced only with `replace_bag`.
     """
     target = Path(path).resolve()
+    check_replaceable(Path(path), replace_bag)
+    with ExitStack() as stack:
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            remove_abandoned_drafts(target.parent)
+            scratch = stack.enter_context(_scratch_folder(target.parent))
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+        draft = scratch / (Path(path).name or target.name)
+        with reporting_full_disk(path):
+            yield draft
+            _move(draft, target)
+
+
+@contextmanager
+def reporting_full_disk(path: Path | str) -> Iterator[None]:
+    """Name the file in the error of a full disk, which the system's own does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise InputError(f"Cannot write {path}: {error.strerror}. Free some space.") from error
+
+
+def check_replaceable(path: Path, replace_bag: bool = False) -> None:
+    """Refuse an output that would replace a recording or a full folder, or would join a bag."""
+    target = path.resolve()
+    is_storage = storage_suffix(target) is not None
     if target.is_dir():
-        if not replace_folder and any(target.iterdir()):
+        if not replace_bag and any(target.iterdir()):
             raise InputError(f"{path} is a folder that is not empty. Choose another output name.")
     elif target.exists() and not target.is_file():
         raise InputError(f"{path} is not a regular file. Choose another output name.")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        scratch = TemporaryDirectory(prefix=_scratch_prefix(target), dir=target.parent)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
-    with scratch:
-        draft = Path(scratch.name, Path(path).name or target.name)
-        yield draft
-        if not target.is_dir():
-            os.replace(draft, target)
-            return
-        previous = target.rename(draft.with_name(f"{draft.name}.previous"))
-        try:
-            draft.rename(target)
-        except BaseException:
-            if not target.exists():
-                previous.rename(target)
-            raise
-
-
-def remove_drafts(path: Path) -> None:
-    """Remove what a process that was killed in `atomic_output` left behind."""
-    target = path.resolve()
-    for scratch in target.parent.glob(f"{_scratch_prefix(target)}*"):
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _scratch_prefix(target: Path) -> str:
-    return f".partial-{zlib.crc32(os.fsencode(target.name)):08x}-"
+    elif (is_storage or target.name == "metadata.yaml") and _is_bag_folder(target.parent):
+        raise InputError(
+            f"{path} is inside the bag {target.parent}, and would become part of it. "
+            "Put it elsewhere."
+        )
+    elif is_storage and target.exists() and not replace_bag:
+        raise InputError(
+            f"{path} is a recording, and is not replaced. Choose another output name, or "
+            "delete it first."
+        )
 
 
 def protect_inputs(output: Path, *inputs: Path | None) -> None:
-    """Refuse an output that is one of the inputs, or a folder that holds one."""
+    """Refuse an output that is one of the inputs, holds one, or would become part of one."""
+    target = output.resolve()
     for path in filter(None, inputs):
-        if path.resolve().is_relative_to(output.resolve()):
+        if path.resolve().is_relative_to(target):
             raise InputError(
                 f"Writing {output} would replace the input {path}. Choose another name."
             )
+        if path.resolve() == target.parent and storage_suffix(target):
+            raise InputError(
+                f"{output} is inside the input, and would become part of it. Put it elsewhere."
+            )
+
+
+def remove_abandoned_drafts(folder: Path) -> None:
+    """Remove what killed processes left in a folder. A live one holds its draft's lock."""
+    for drafts in list(folder.glob(f"{_SCRATCH_PREFIX}*/drafts")):
+        with suppress(OSError), drafts.with_name("lock").open("rb+") as lock:
+            if _try_lock(lock):
+                shutil.rmtree(drafts.parent)
+
+
+def storage_suffix(path: Path) -> str | None:
+    """Return .mcap, .db3 or .bag, looking through compression and ROS 1's mark of a live file."""
+    suffix = Path(path.name.lower().removesuffix(".zstd").removesuffix(".active")).suffix
+    return suffix if suffix in _STORAGE_SUFFIXES else None
+
+
+def _is_bag_folder(folder: Path) -> bool:
+    return (folder / "metadata.yaml").is_file() and any(map(storage_suffix, folder.iterdir()))
+
+
+@contextmanager
+def _scratch_folder(parent: Path) -> Iterator[Path]:
+    with (
+        TemporaryDirectory(None, _SCRATCH_PREFIX, parent, ignore_cleanup_errors=True) as scratch,
+        Path(scratch, "lock").open("wb") as lock,
+    ):
+        _try_lock(lock)
+        (drafts := Path(scratch, "drafts")).mkdir()  # only now can another process find it
+        yield drafts
+
+
+def _try_lock(file: IO[bytes]) -> bool:
+    """Lock a file until it is closed or the process ends. Not every system has such locks."""
+    try:
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (ImportError, OSError):
+        return False
+    return True
+
+
+def _move(draft: Path, target: Path) -> None:
+    if not target.is_dir():
+        os.replace(draft, target)
+        return
+    previous = target.rename(draft.with_name(f"{draft.name}.previous"))
+    try:
+        draft.rename(target)
+    except BaseException:
+        if not target.exists():
+            previous.rename(target)
+        raise

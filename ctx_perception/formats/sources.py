@@ -18,6 +18,7 @@ def read_frames(
     image_dir: Path | str | None = None,
     topic: str | None = None,
     refined: bool = False,
+    numbered: bool = False,
 ) -> Iterator[Frame]:
     """Yield the frames of a COCO result file or a bag, in stream order.
 
@@ -27,13 +28,14 @@ def read_frames(
         image_dir: Where the listed pictures are.
         topic: A bag's Detection2DArray topic; needed only if it has several.
         refined: From a bag with both `detections_raw` and `detections`, read the second.
+        numbered: A result file's category ids are the detector's class numbers, and stay so.
     """
     path = Path(path)
     if not is_json(path):
         from ctx_perception.formats.bags.frames import bag_frames
 
         return bag_frames(path, topic, refined)
-    return (item.frame for item in open_results(path, images, image_dir))
+    return (item.frame for item in open_results(path, images, image_dir, numbered))
 
 
 def has_refined(path: Path | str) -> bool:
@@ -47,13 +49,16 @@ def has_refined(path: Path | str) -> bool:
 
 
 def open_results(
-    path: Path, images: ImageList | Path | str | None, image_dir: Path | str | None
+    path: Path,
+    images: ImageList | Path | str | None,
+    image_dir: Path | str | None,
+    numbered: bool = False,
 ) -> ResultFile:
     if image_dir is not None and not Path(image_dir).is_dir():
         raise InputError(f"The image folder {image_dir} does not exist.")
     if isinstance(images, Path | str):
         images = read_image_list(images)
-    return ResultFile(path, images, None if image_dir is None else Path(image_dir))
+    return ResultFile(path, images, None if image_dir is None else Path(image_dir), numbered)
 
 
 def read_labelled(
@@ -62,13 +67,16 @@ def read_labelled(
     *,
     image_dir: Path | str | None = None,
     topic: str | None = None,
+    numbered: bool = False,
 ) -> LabelledSet:
     """Return the frames that have labels, with them. The others are left out."""
     if not isinstance(labels, Labels):
         labels = read_labels(labels)
     frames: dict[int | str, Frame] = {}
     truths = []
-    for frame in read_frames(detections, images=labels.images, image_dir=image_dir, topic=topic):
+    for frame in read_frames(
+        detections, images=labels.images, image_dir=image_dir, topic=topic, numbered=numbered
+    ):
         # A looped recording repeats its frames.
         if frame.key not in frames and (truth := labels.truth(frame)) is not None:
             frames[frame.key] = frame

@@ -14,6 +14,8 @@ from ctx_perception.core.errors import InputError
 
 _MAX_GZIP_RATIO = 200  # indented JSON reaches about 40, a bomb 1,000
 _ALWAYS_ALLOWED_BYTES = 16 * 2**20
+# Python writes NaN and Infinity, which JSON lacks. Strings are matched so as to pass over them.
+_NOT_FINITE = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*(?:"|\\?\Z)|(NaN|-?Infinity)', re.DOTALL)
 
 
 def is_json(path: Path) -> bool:
@@ -47,6 +49,10 @@ def read_bytes(path: Path, limit: int = limits.MAX_TEXT_FILE_BYTES) -> bytes:
     return data
 
 
+def _quoted(found: re.Match[str]) -> str:
+    return f'"{found[1]}"' if found[1] else found[0]
+
+
 class JsonFile:
     """A JSON file, read once, that can be parsed as one shape or another."""
 
@@ -67,6 +73,9 @@ class JsonFile:
         except msgspec.ValidationError as error:
             raise InputError(f"{self.path} is not {kind}: {error}.") from error
         except msgspec.DecodeError as error:
+            if (strict := _NOT_FINITE.sub(_quoted, self._text)) != self._text:
+                self._text = strict
+                return self.parse(shape, kind)
             raise InputError(f"{self.path}: {error}{self._place(str(error))}.") from error
         except RecursionError as error:
             raise InputError(f"{self.path} is nested too deeply to be {kind}.") from error

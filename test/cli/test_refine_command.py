@@ -1,5 +1,6 @@
 import gzip
 import json
+import shutil
 import signal
 import subprocess
 import time
@@ -74,7 +75,7 @@ def test_no_rows_give_no_rows(results, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("rows", "flags", "cause"),
     [
-        ([*ROWS, ROWS[1] | {"score": 2}], [], "image 2"),
+        ([row | {"score": 90} for row in ROWS], [], "4 of 4 rows are unusable"),
         (ROWS, ["--iterations", -1], "iterations must be between"),
         (ROWS, ["--model", "nonesuch"], "nonesuch"),
         (ROWS, ["--images", "absent.json"], "absent.json"),
@@ -165,6 +166,51 @@ def test_our_own_bag_is_replaced_but_never_a_recording(tmp_path, capsys):
     assert set(read_back(other)) == {"/boxes", "/camera/image"}
 
 
+@pytest.mark.parametrize("storage", ["sqlite3", "mcap"])
+def test_a_single_file_replaces_only_our_own_and_joins_no_bag(tmp_path, capsys, storage):
+    source, other = (write_ros2(tmp_path / name, recording(), storage) for name in ("run", "other"))
+    [own_file], [other_file] = source.glob("run*"), other.glob("other*")
+    loose = shutil.copy(other_file, tmp_path)
+    assert "inside the bag" in fail(capsys, "refine", source, "-o", other_file)
+    assert "inside the bag" in fail(capsys, "refine", own_file, "-o", source / "refined.db3")
+    assert "is a recording" in fail(capsys, "refine", source, "-o", loose)
+    assert set(read_back(loose)) == set(read_back(other)) == {"/boxes", "/camera/image"}
+    for _ in range(2):
+        succeed(capsys, "refine", source, "-o", tmp_path / f"ours{own_file.suffix}")
+
+
+def test_results_do_not_replace_labels(results, tmp_path, capsys):
+    (labels := tmp_path / "labels.json").write_text(' {"images": []}')
+    assert "holds labels" in fail(capsys, "refine", results, "-o", labels)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [{"score": 2}, {"score": None}, {"bbox": [float("nan"), 1, 2, 3]}, {"bbox": [1, 1, -5, 5]}],
+)
+def test_an_unusable_row_costs_only_itself(results, tmp_path, capsys, fault):
+    flags = "-o", tmp_path / "out.json", "--min-score", 0
+    succeed(capsys, "refine", results, *flags)
+    expected = (tmp_path / "out.json").read_text()
+    results.write_text(json.dumps([ROWS[0] | fault | {"note": 'a "NaN"'}, *ROWS]))
+    assert "left out 1 unusable of 5 rows, such as row 1" in succeed(
+        capsys, "refine", results, *flags
+    )
+    assert (tmp_path / "out.json").read_text() == expected
+
+
+def test_the_track_id_0_survives(tmp_path, capsys):
+    images = [{"id": n, "video_id": 1, "frame_id": n} for n in range(3)]
+    listing = {"images": images, "videos": [{"id": 1, "fps": 10}]}
+    (tmp_path / "list.json").write_text(json.dumps(listing))
+    rows = [ROWS[0] | {"image_id": n, "track_id": 0} for n in range(3)]
+    (raw := tmp_path / "raw.json").write_text(json.dumps(rows))
+    for name in ("out.json", "bag"):
+        succeed(capsys, "refine", raw, "--images", tmp_path / "list.json", "-o", tmp_path / name)
+        found = read_frames(tmp_path / name, refined=True)
+        assert [frame.detections.ids.tolist() for frame in found] == [["0"]] * 3
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_stopping_it_leaves_nothing_half_written(tmp_path, stop):
     msgtype, fields = build.detections(START_NS)
@@ -174,7 +220,7 @@ def test_stopping_it_leaves_nothing_half_written(tmp_path, stop):
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, preexec_fn=_default_sigint
     ) as process:
-        while process.poll() is None and not list(tmp_path.glob(".partial-*/*/*/*.db3")):
+        while process.poll() is None and not list(tmp_path.glob(".partial-*/*/*/*/*.db3")):
             time.sleep(0.02)
         time.sleep(0.1)
         process.send_signal(stop)

@@ -1,9 +1,12 @@
+import errno
 import os
+import subprocess
+import sys
 
 import pytest
 
 from ctx_perception.core.errors import InputError
-from ctx_perception.formats.output import atomic_output, protect_inputs, remove_drafts
+from ctx_perception.formats.output import atomic_output, protect_inputs
 
 
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -19,7 +22,7 @@ def test_a_folder_with_content_is_replaced_only_on_request(tmp_path):
     (folder / "old").touch()
     with pytest.raises(InputError, match="not empty"), atomic_output(folder):
         pass
-    with atomic_output(folder, replace_folder=True) as draft:
+    with atomic_output(folder, replace_bag=True) as draft:
         draft.mkdir()
         (draft / "new").touch()
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["new", "out"]
@@ -42,10 +45,33 @@ def test_an_output_may_not_replace_an_input(tmp_path):
             protect_inputs(output, tmp_path / "a")
 
 
-def test_the_drafts_of_one_output_can_be_removed_from_outside(tmp_path):
-    with atomic_output(tmp_path / "a") as kept:
-        kept.touch()
-        with pytest.raises(FileNotFoundError), atomic_output(tmp_path / "b") as abandoned:
-            abandoned.touch()
-            remove_drafts(tmp_path / "b")
-    assert list(tmp_path.iterdir()) == [tmp_path / "a"]
+def test_the_next_write_removes_a_killed_runs_draft_but_not_a_live_one(tmp_path):
+    killed = (
+        "import os, sys; from ctx_perception.formats.output import atomic_output\n"
+        "with atomic_output(sys.argv[1]) as draft: draft.touch(); os.kill(os.getpid(), 9)"
+    )
+    with atomic_output(tmp_path / "live") as live:
+        live.touch()
+        subprocess.run([sys.executable, "-c", killed, tmp_path / "killed"], check=False)
+        assert len(list(tmp_path.glob(".partial-*"))) == 2
+        with atomic_output(tmp_path / "next") as draft:
+            draft.touch()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["live", "next"]
+
+
+def test_a_full_disk_names_the_output(tmp_path):
+    with (
+        pytest.raises(InputError, match=r"out\.json: No space"),
+        atomic_output(tmp_path / "out.json"),
+    ):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["run.db3", "run.MCAP", "run.bag", "run.db3.zstd"])
+def test_no_kind_of_output_replaces_a_recording(tmp_path, name):
+    (tmp_path / name).write_text("precious")
+    (tmp_path / "model.onnx").symlink_to(name)
+    for output in (name, "model.onnx"):
+        with pytest.raises(InputError, match="is a recording"), atomic_output(tmp_path / output):
+            pass

@@ -116,6 +116,22 @@ def test_rows_made_without_a_list_find_a_labelling_tools_ids_by_name(save, expor
     assert [frame.detections.best_labels.tolist() for frame in found.frames] == [["person"], []]
 
 
+def test_a_rows_file_name_outranks_its_id(save):
+    listing = labels(images=[image(0, "0001.jpg"), image(1, "0002.jpg"), image(3, "0009.jpg")])
+    rows = [row(n, 0, file_name=f"000{n}.jpg", score=n / 10) for n in (1, 2, 3)]
+    found = read_labelled(save("d.json", rows), save("l.json", listing))
+    assert [frame.detections.best_scores.tolist() for frame in found.frames] == [[0.1], [0.2], []]
+    assert found.frames[0].detections.best_labels[0] == "pallet"
+
+
+def test_the_id_decides_where_names_cannot(save, caplog):
+    listing = save("l.json", labels(images=[image(1, "a/1.jpg"), image(2, "b/1.jpg")]))
+    for name, warned in (("1.jpg", False), ("renamed.jpg", True)):
+        found = read_labelled(save("d.json", [row(2, file_name=name)]), listing)
+        assert [len(frame.detections) for frame in found.frames] == [0, 1]
+        assert ("go by `image_id`" in caplog.text) == warned
+
+
 def test_equal_names_in_other_folders_are_other_images(save, tmp_path):
     listing = save("l.json", labels(images=[image(1, "a/1.jpg"), image(2, "b/1.jpg")]))
     images = read_labels(listing).images

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 import lz4.frame  # type: ignore[import-untyped]
 
 from ctx_perception.core import limits
+from ctx_perception.formats.output import reporting_full_disk
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -31,7 +32,7 @@ def unpack(data: bytes, compression: str) -> bytes:
 
 
 def unpack_file(path: Path, target: Path) -> None:
-    with target.open("wb") as content:
+    with reporting_full_disk(f"{target}, which is {path} unpacked"), target.open("wb") as content:
         _copy(zstd.open(path), content, sys.maxsize)
 
 

@@ -13,8 +13,9 @@ from ruamel.yaml import YAML
 from ctx_perception.core.errors import InputError
 from ctx_perception.formats.bags.compression import ZSTD_MAGIC, unpack
 from ctx_perception.formats.bags.messages import Message, Topic
-from ctx_perception.formats.bags.storage import Storage, storage_suffix
+from ctx_perception.formats.bags.storage import Storage
 from ctx_perception.formats.bags.upgrade import Upgrader
+from ctx_perception.formats.output import storage_suffix
 from ctx_perception.formats.text import read_bytes
 
 log = logging.getLogger(__name__)

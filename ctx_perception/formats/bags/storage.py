@@ -19,6 +19,8 @@ from ctx_perception.core.errors import InputError
 from ctx_perception.formats.bags import salvage
 from ctx_perception.formats.bags.compression import unpack_file
 from ctx_perception.formats.bags.messages import Message, Topic
+from ctx_perception.formats.bags.upgrade import LATCHED, ros2_type
+from ctx_perception.formats.output import storage_suffix
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +29,6 @@ _READERS: dict[str, tuple[Callable[[Path], Any], Callable[[Path], salvage.Salvag
     ".db3": (lambda path: Sqlite3Reader(uri_safe(path)), salvage.SqliteRows),
     ".bag": (rosbag1.Reader, salvage.Ros1Records),
 }
-
-
-def storage_suffix(path: Path) -> str | None:
-    """Return .mcap, .db3 or .bag, looking through compression and ROS 1's mark of a live file."""
-    suffix = Path(path.name.lower().removesuffix(".zstd").removesuffix(".active")).suffix
-    return suffix if suffix in _READERS else None
 
 
 def uri_safe(path: Path) -> Path:
@@ -116,6 +112,6 @@ class Storage:
 def _topic(connection: Connection) -> Topic:
     name, msgtype, extra = str(connection.topic), str(connection.msgtype), connection.ext
     if not isinstance(extra, ConnectionExtRosbag2):
-        return Topic(name, msgtype, "ros1")
+        return Topic(name, ros2_type(msgtype), "ros1", qos=(LATCHED,) if extra.latching else ())
     encoding, qos = extra.serialization_format, tuple(extra.offered_qos_profiles)
     return Topic(name, msgtype, encoding, connection.msgdef.data, connection.digest, qos)

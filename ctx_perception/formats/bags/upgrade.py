@@ -5,6 +5,14 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from rosbags.interfaces import (
+    Qos,
+    QosDurability,
+    QosHistory,
+    QosLiveliness,
+    QosReliability,
+    QosTime,
+)
 
 from ctx_perception.core.errors import InputError
 from ctx_perception.formats import detection_array
@@ -19,7 +27,21 @@ from ctx_perception.formats.bags.messages import (
     typestore,
 )
 
-ROS1_TYPES = (DETECTIONS, IMAGE, COMPRESSED_IMAGE, CAMERA_INFO)
+TRANSFORMS = "tf2_msgs/msg/TFMessage"
+ROS1_TYPES = (DETECTIONS, IMAGE, COMPRESSED_IMAGE, CAMERA_INFO, TRANSFORMS)
+
+# What ROS 1 calls latched. A replay merges the publishers of /tf_static, so it keeps many messages.
+LATCHED = Qos(
+    history=QosHistory.KEEP_LAST,
+    depth=100,
+    reliability=QosReliability.RELIABLE,
+    durability=QosDurability.TRANSIENT_LOCAL,
+    deadline=QosTime(0, 0),
+    lifespan=QosTime(0, 0),
+    liveliness=QosLiveliness.AUTOMATIC,
+    liveliness_lease_duration=QosTime(0, 0),
+    avoid_ros_namespace_conventions=False,
+)
 
 # The type of a result's id, the type of its pose, and a detection's last fields. Galactic's
 # vision_msgs 3 has other type names but today's bytes.
@@ -28,6 +50,11 @@ _OLD_LAYOUTS = {
     "vision_msgs_1": ("int64", "Pose", ""),
     "vision_msgs_2": ("string", "PoseWithCovariance", "bool is_tracking\nstring tracking_id"),
 }
+
+
+def ros2_type(ros1_type: str) -> str:
+    """The old tf package's message has the same fields as tf2's."""
+    return TRANSFORMS if ros1_type == "tf/msg/tfMessage" else ros1_type
 
 
 class Upgrader:

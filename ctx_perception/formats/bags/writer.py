@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -31,6 +31,7 @@ from ctx_perception.formats.output import atomic_output
 
 log = logging.getLogger(__name__)
 _WRITTEN_BY = "written_by_ctx_perception"
+_MCAP_TAIL_BYTES = 16 * 2**20  # only the index follows the metadata
 
 
 class _NoHash(str):
@@ -137,7 +138,9 @@ def write_bag(path: Path) -> Iterator[BagWriter]:
     suffix = path.suffix.lower()
     plugin = StoragePlugin.MCAP if suffix == ".mcap" else StoragePlugin.SQLITE3
     single = suffix in (".mcap", ".db3")
-    with atomic_output(path, replace_folder=_is_ours(path)) as draft:
+    if path.is_file() and not single:
+        raise InputError(f"{path} is a file, and a bag of that name is a folder. Choose another.")
+    with atomic_output(path, replace_bag=_is_ours(path)) as draft:
         folder = draft.parent / "scratch" / draft.name  # rosbags names the file after its folder
         writer = Writer(folder, version=8, storage_plugin=plugin)
         writer.STORAGE_PLUGINS = {**writer.STORAGE_PLUGINS, StoragePlugin.SQLITE3: _SqliteWriter}
@@ -152,12 +155,28 @@ def write_bag(path: Path) -> Iterator[BagWriter]:
 
 def _is_ours(path: Path) -> bool:
     """Only our own earlier output may be replaced: a recording cannot be made again."""
+    if path.is_file():
+        return _WRITTEN_BY.encode() in _stored_metadata(path)
     metadata = path / "metadata.yaml"
     return (
         metadata.is_file()
         and _WRITTEN_BY.encode() in metadata.read_bytes()
         and len(list(path.iterdir())) == 2
     )
+
+
+def _stored_metadata(file: Path) -> bytes:
+    """Return bytes that include the copy of metadata.yaml inside a .db3 or .mcap file."""
+    if file.suffix.lower() == ".mcap":
+        with file.open("rb") as content:
+            content.seek(max(file.stat().st_size - _MCAP_TAIL_BYTES, 0))
+            return content.read()
+    try:
+        address = f"{file.resolve().as_uri()}?immutable=1"
+        with closing(sqlite3.connect(address, uri=True)) as database:
+            return repr(database.execute("SELECT metadata FROM metadata").fetchall()).encode()
+    except sqlite3.Error:
+        return b""
 
 
 def _fits_ros2(topic: Topic) -> bool:
