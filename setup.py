@@ -10,20 +10,24 @@ NAME = "ctx_perception"
 MANIFEST = ElementTree.parse(Path(__file__).with_name("package.xml"))
 
 # The bounds are loose, since a robot's own NumPy, OpenCV and torch have to satisfy them. rosbags
-# has an upper one because the bag reader uses its storage classes.
+# has an upper one because the bag reader uses its storage classes, and transformers because the
+# DETR export calls its layers.
 PLAIN = [
+    "backports.zstd; python_version < '3.14'",
+    "lz4",
     "msgspec",
     "numpy>=1.21",
     "onnxruntime>=1.16",
-    "pillow",
+    "pillow>=10.0.1",
     "rich",
     "rosbags>=0.11.9,<0.12",
+    "ruamel.yaml",
     "typer",
 ]
 IMAGES = ["opencv-python-headless"]
-TORCH = ["torch>=2.5", "onnx", "onnxscript"]
+TORCH = ["torch>=2.6", "onnx", "onnxscript"]
 OPENVINO = "openvino; platform_machine == 'x86_64' or platform_machine == 'AMD64'"
-DETECT = [*IMAGES, *TORCH, OPENVINO, "timm", "torchvision", "transformers>=5"]
+DETECT = [*IMAGES, *TORCH, OPENVINO, "timm", "torchvision", "transformers>=5.1,<6"]
 EVALUATE = [*IMAGES, "jinja2", "matplotlib>=3.7"]
 EXTRAS = {
     "images": IMAGES,

@@ -7,7 +7,7 @@ from transformers import AutoImageProcessor, AutoModel
 
 from benchmarks.timing import Row, side_by_side
 from ctx_perception.models.backbone import DEFAULT_BACKBONE, SIZES_WH, Backbone
-from ctx_perception.models.pretrained import from_pretrained
+from ctx_perception.runtime.pretrained import from_pretrained
 
 
 def measure() -> list[Row]:

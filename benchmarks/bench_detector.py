@@ -10,12 +10,11 @@ from skimage import data
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
 from benchmarks.timing import Row, side_by_side
-from ctx_perception.detectors.devices import torch_gpus
 from ctx_perception.detectors.huggingface import LONGEST_SIDE
 from ctx_perception.detectors.loading import load_detector
 from ctx_perception.detectors.settings import DEFAULT_DETECTOR, DetectorSettings
-from ctx_perception.models.engines import usable_cores
-from ctx_perception.models.pretrained import from_pretrained
+from ctx_perception.runtime.devices import torch_device, usable_cores
+from ctx_perception.runtime.pretrained import from_pretrained
 
 
 def stock_detector(device: str) -> Callable[[np.ndarray], object]:
@@ -57,7 +56,7 @@ def measure() -> list[Row]:
         compare("a new size each frame, one thread", folder, target, device="cpu", threads=1),
         compare("640x480, one thread, fp32", vga, device="cpu", threads=1, precision="fp32"),
     ]
-    if not torch_gpus():
+    if torch_device("auto") == "cpu":
         return [*rows, Row("DETR, 720p, GPU", None, note="needs a CUDA device")]
     what, target = f"720p, {torch.cuda.get_device_name()}", "; target 4x, under 4 ms on an H100"
     return [*rows, compare(what, [(1280, 720)], target, device="cuda", threads=cores)]

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ctx_perception.cli.results import AsJson, print_json, print_text
-from ctx_perception.detectors.settings import DEFAULT_DETECTOR
+from ctx_perception.models.catalog import DEFAULT_DETECTOR
 
 
 def doctor(
@@ -19,7 +19,7 @@ def doctor(
 
     A warning means that an optional part is missing or slow. Only an error gives exit status 1.
     """
-    from ctx_perception.cli.checks import run_checks
+    from ctx_perception.jobs.doctor import run_checks
 
     findings = run_checks(detector, model)
     if as_json:

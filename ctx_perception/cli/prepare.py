@@ -21,13 +21,13 @@ def prepare(
 ) -> None:
     """Fetch weights and build caches, so that the nodes start without a network."""
     from ctx_perception.detectors.loading import load_detector
-    from ctx_perception.models.catalog import model_for
+    from ctx_perception.models.catalog import GENERIC, model_for
     from ctx_perception.refiner.refiner import Refiner
 
     if not context_only:
         detector = load_detector(settings)
         detector.warm_up()
         say(f"{settings.detector} is ready on {detector.device} ({detector.description}).")
-    for name in model or ["generic" if context_only else model_for(settings.detector)]:
+    for name in model or [GENERIC if context_only else model_for(settings.detector)]:
         Refiner(model=name).warm_up()
         say(f"The context model {name} is ready.")

@@ -9,13 +9,13 @@ import numpy as np
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError, ModelError
 from ctx_perception.detectors.settings import DetectorSettings
-from ctx_perception.models.engines import usable_cores
+from ctx_perception.runtime.devices import usable_cores
 
 HYPOTHESES = 5
 MIN_ALTERNATIVE_SCORE = 0.001
 
 
-class Candidates(NamedTuple):
+class RawDetections(NamedTuple):
     """A network's answer: (N, 4) boxes in the image's pixels, and (N, H) hypotheses, best first."""
 
     boxes_xyxy: np.ndarray
@@ -24,7 +24,7 @@ class Candidates(NamedTuple):
 
 
 class Detector(ABC):
-    """Finds objects in pictures, one at a time and from one thread at a time.
+    """Finds objects in images, one at a time and from one thread at a time.
 
     Attributes:
         classes: The names that it can give.
@@ -39,13 +39,13 @@ class Detector(ABC):
         self.device, self.description = device, description
 
     @abstractmethod
-    def _candidates(self, rgb: np.ndarray) -> Candidates: ...
+    def _infer(self, rgb: np.ndarray) -> RawDetections: ...
 
     def detect(self, rgb: np.ndarray) -> Detections:
-        """Return the boxes in an (H, W, 3) uint8 RGB picture, best first, in its own pixels."""
+        """Return the boxes in an (H, W, 3) uint8 RGB image, best first, in its own pixels."""
         if rgb.ndim != 3 or rgb.shape[2] != 3 or rgb.dtype != np.uint8 or not rgb.size:
-            raise InputError(f"Expected an (H, W, 3) uint8 picture, not {rgb.shape} {rgb.dtype}.")
-        boxes, scores, indices = self._candidates(rgb)
+            raise InputError(f"Expected an (H, W, 3) uint8 image, not {rgb.shape} {rgb.dtype}.")
+        boxes, scores, indices = self._infer(rgb)
         if not np.isfinite(scores).all() or np.isnan(boxes).any():
             raise ModelError(
                 f"{self.settings.detector} gave NaN for this frame. Try precision: fp32."

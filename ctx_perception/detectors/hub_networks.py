@@ -4,23 +4,25 @@ Run as a module, it exports a DETR for `huggingface.py`.
 """
 
 import itertools
-import json
 import math
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
 from ctx_perception.core.errors import ModelError
 from ctx_perception.detectors.base import HYPOTHESES, named_outputs
-from ctx_perception.models.pretrained import Normalise, from_pretrained, run_exporter, write_onnx
+from ctx_perception.detectors.hub_sizing import ExportInfo, Size, Sizing
+from ctx_perception.runtime.pretrained import Normalise, from_pretrained, run_exporter, write_onnx
 
 
-class Ranked(nn.Module):
-    """Packs each query into a row: centre and size as shares of the image, scores, classes."""
+class TopClasses(nn.Module):
+    """Packs each query into a row: centre and size as fractions of the image, scores, classes."""
 
     named: Tensor
 
@@ -72,10 +74,10 @@ class DetrHead(nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.logits, self.boxes = model.class_labels_classifier, model.bbox_predictor
-        self.ranked = Ranked(model.config)
+        self.top_classes = TopClasses(model.config)
 
     def forward(self, queries: Tensor) -> Tensor:
-        return self.ranked(self.logits(queries), self.boxes(queries).sigmoid())
+        return self.top_classes(self.logits(queries), self.boxes(queries).sigmoid())
 
 
 class StockNetwork(nn.Module):
@@ -83,13 +85,23 @@ class StockNetwork(nn.Module):
 
     def __init__(self, model: Any, normalise: Normalise, half: bool) -> None:
         super().__init__()
-        self.model, self.normalise, self.ranked = model, normalise, Ranked(model.config)
+        self.model, self.normalise, self.top_classes = model, normalise, TopClasses(model.config)
         self.in_half = half
 
-    def forward(self, rgb: Tensor) -> Tensor:
+    def forward(self, rgb: Tensor, padded_wh: Size | None = None) -> Tensor:
+        """Pads as the model's processor does: after normalising, and with a mask."""
+        height, width = rgb.shape[1:3]
+        full_width, full_height = padded_wh or (width, height)
+        margins = (0, full_width - width, 0, full_height - height)
+        inputs = {"pixel_values": pad(self.normalise(rgb), margins)}
+        if padded_wh:
+            inputs["pixel_mask"] = pad(torch.ones_like(rgb[..., 0], dtype=torch.int64), margins)
         with torch.autocast(rgb.device.type, torch.float16, enabled=self.in_half):
-            output = self.model(pixel_values=self.normalise(rgb))
-        return self.ranked(output.logits, output.pred_boxes)
+            output = self.model(**inputs)
+        # The processor gives training boxes as fractions of the padded image.
+        boxes = output.pred_boxes.float()
+        scale = boxes.new_tensor([full_width / width, full_height / height] * 2)
+        return self.top_classes(output.logits, boxes * scale)
 
 
 def sine_positions(features: Tensor) -> Tensor:
@@ -124,8 +136,8 @@ def fold_batch_norms(resnet: nn.Module) -> None:
                 setattr(parent, name, nn.Identity())
 
 
-def load(source: str) -> tuple[Any, Normalise, tuple[int, int] | None]:
-    """Return the model, its normalisation, and its input size where that is fixed."""
+def load(source: str) -> tuple[Any, Normalise, Sizing]:
+    """Return the model, its normalisation, and how it sizes images."""
     model, report = from_pretrained(
         AutoModelForObjectDetection, source, dtype=torch.float32, output_loading_info=True
     )
@@ -138,17 +150,18 @@ def load(source: str) -> tuple[Any, Normalise, tuple[int, int] | None]:
     normalise = Normalise((0.0,) * 3, (1.0,) * 3)
     if processor.do_normalize:
         normalise = Normalise(processor.image_mean, processor.image_std)
-    width, height = processor.size.get("width"), processor.size.get("height")
-    return model, normalise, (width, height) if width and height else None
+    return model, normalise, Sizing.of(processor, model.config)
 
 
-def is_plain_detr(model: Any) -> bool:
-    return model.config.model_type == "detr" and model.config.position_embedding_type == "sine"
+def is_plain_detr(model: Any, sizing: Sizing) -> bool:
+    """Whether `DetrBody` computes what the model would."""
+    sine = model.config.model_type == "detr" and model.config.position_embedding_type == "sine"
+    return sine and not sizing.padded_wh
 
 
-def assemble(model: Any, normalise: Normalise, half: bool) -> nn.Module:
-    """Return the whole network, from a (1, H, W, 3) image to the rows of `Ranked`."""
-    if not is_plain_detr(model):
+def assemble(model: Any, normalise: Normalise, sizing: Sizing, half: bool) -> nn.Module:
+    """Return the whole network, from a (1, H, W, 3) image to the rows of `TopClasses`."""
+    if not is_plain_detr(model, sizing):
         return StockNetwork(model, normalise, half)
     body = DetrBody(model, normalise)
     body.detr.to(torch.float16 if half else torch.float32, memory_format=torch.channels_last)
@@ -157,15 +170,15 @@ def assemble(model: Any, normalise: Normalise, half: bool) -> nn.Module:
 
 def export(source: str, _variant: str, folder: Path) -> None:
     """Write `about.json`, and the two halves of the network if it is a DETR."""
-    model, normalise, fixed_wh = load(source)
-    if is_plain_detr(model):
+    model, normalise, sizing = load(source)
+    if is_plain_detr(model, sizing):
         side = torch.export.Dim.DYNAMIC
         image = torch.zeros(1, 480, 640, 3, dtype=torch.uint8)
         write_onnx(DetrBody(model, normalise), image, folder / "body.onnx", {1: side, 2: side})
         queries = torch.zeros(1, model.config.num_queries, model.config.d_model)
         write_onnx(DetrHead(model), queries, folder / "head.onnx")
-    about = {"classes": Ranked(model.config).classes, "fixed_wh": fixed_wh}
-    (folder / "about.json").write_text(json.dumps(about), encoding="utf-8")
+    about = ExportInfo(TopClasses(model.config).classes, sizing)
+    (folder / "about.json").write_bytes(msgspec.json.encode(about))
 
 
 if __name__ == "__main__":

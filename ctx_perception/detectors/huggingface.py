@@ -1,24 +1,26 @@
 """Hugging Face detectors. DETR is exported once for the CPU, and replayed as a graph on a GPU."""
 
-import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
-from ctx_perception.detectors.base import Candidates, Detector, corners, threads_for
-from ctx_perception.detectors.devices import torch_device
+from ctx_perception.detectors.base import Detector, RawDetections, corners, threads_for
+from ctx_perception.detectors.hub_sizing import ExportInfo
 from ctx_perception.detectors.settings import DetectorSettings
-from ctx_perception.models.cache import export_dir, exported, require
-from ctx_perception.models.engines import open_engine
-from ctx_perception.models.resizing import fitted, resize
+from ctx_perception.runtime.cache import export_dir, exported, is_exported
+from ctx_perception.runtime.devices import torch_device
+from ctx_perception.runtime.engines import open_engine
+from ctx_perception.runtime.packages import require
+from ctx_perception.runtime.resizing import resize
 
-LONGEST_SIDE = 640
 _VARIANT = "detector"
 
 
 class HuggingFaceDetector(Detector):
-    """`run` gives the rows of `hub_networks.Ranked` for a picture of any size."""
+    """`run` gives the rows of `hub_networks.TopClasses` for an image of any size."""
 
     def __init__(
         self,
@@ -31,10 +33,10 @@ class HuggingFaceDetector(Detector):
         super().__init__(settings, classes, device, description)
         self._run = run
 
-    def _candidates(self, rgb: np.ndarray) -> Candidates:
+    def _infer(self, rgb: np.ndarray) -> RawDetections:
         rows = self._run(rgb)
         height, width = rgb.shape[:2]
-        return Candidates(
+        return RawDetections(
             corners(rows) * (width, height, width, height), *np.hsplit(rows[:, 4:], 2)
         )
 
@@ -49,28 +51,40 @@ def load(settings: DetectorSettings) -> Detector:
     return in_torch(settings, device)
 
 
-def is_prepared(name: str) -> bool:
-    """Whether the detector would start without a network."""
-    if torch_device("auto") == "cpu":
-        return export_dir(name, _VARIANT).is_dir()
+def load_offline(settings: DetectorSettings) -> Detector | None:
+    """Load the detector from what is on disk; None if that would take a download or an export."""
+    device = torch_device(settings.device)
+    if device == "cpu":
+        if not is_exported(settings.detector, _VARIANT):
+            return None
+        if ((folder := export_dir(settings.detector, _VARIANT)) / "body.onnx").exists():
+            return on_cpu_engine(settings, folder)
+    weights = _weights_folder(settings.detector)
+    return in_torch(replace(settings, detector=str(weights)), device) if weights else None
+
+
+def _weights_folder(name: str) -> Path | None:
+    if (folder := Path(name).expanduser()).is_dir():
+        return folder
+    require(name, "huggingface_hub")
     from huggingface_hub import try_to_load_from_cache
 
-    return Path(name).expanduser().is_dir() or any(
-        isinstance(try_to_load_from_cache(name, file), str)
-        for file in ("model.safetensors", "pytorch_model.bin")
-    )
+    for file in ("model.safetensors", "pytorch_model.bin"):
+        if isinstance(path := try_to_load_from_cache(name, file), str):
+            return Path(path).parent
+    return None
 
 
 def on_cpu_engine(settings: DetectorSettings, folder: Path) -> Detector:
-    about = json.loads((folder / "about.json").read_text(encoding="utf-8"))
+    about = msgspec.json.decode((folder / "about.json").read_bytes(), type=ExportInfo)
     body = open_engine(folder / "body.onnx", "cpu", settings.precision, threads_for(settings))
     head = open_engine(folder / "head.onnx", "cpu", "fp32")
 
     def run(rgb: np.ndarray) -> np.ndarray:
-        image = resize(rgb, input_wh(rgb.shape, settings, about["fixed_wh"]))
-        return head.run(body.run(image[None])[0])[0]
+        size_wh, _ = about.sizing.sizes(rgb.shape, settings.input_size)
+        return head.run(body.run(resize(rgb, size_wh)[None])[0])[0]
 
-    return HuggingFaceDetector(settings, about["classes"], "cpu", body.description, run)
+    return HuggingFaceDetector(settings, about.classes, "cpu", body.description, run)
 
 
 def in_torch(settings: DetectorSettings, device: str, half: bool | None = None) -> Detector:
@@ -87,30 +101,23 @@ def in_torch(settings: DetectorSettings, device: str, half: bool | None = None) 
     on_gpu = device != "cpu"
     half = on_gpu and settings.precision != "fp32" if half is None else half
     torch.set_num_threads(threads_for(settings))
-    model, normalise, fixed_wh = hub_networks.load(settings.detector)
-    network = hub_networks.assemble(model, normalise, half)
+    model, normalise, sizing = hub_networks.load(settings.detector)
+    network = hub_networks.assemble(model, normalise, sizing, half)
     with torch_runner.guarded():
         network.to(device)
-    graphs = on_gpu and hub_networks.is_plain_detr(model)  # the others branch on tensor values
+    # The other networks branch on tensor values, which a graph cannot record.
+    graphs = on_gpu and hub_networks.is_plain_detr(model, sizing)
 
     def program(rgb: torch.Tensor) -> torch.Tensor:
-        return network(torch_runner.resize(rgb, input_wh(rgb.shape, settings, fixed_wh)))
+        size_wh, input_wh = sizing.sizes(rgb.shape, settings.input_size)
+        image = torch_runner.resize(rgb, size_wh)
+        return network(image, input_wh) if sizing.padded_wh else network(image)
 
     recorder = torch_runner.record_cuda_graph if graphs else None
     return HuggingFaceDetector(
         settings,
-        hub_networks.Ranked(model.config).classes,
+        hub_networks.TopClasses(model.config).classes,
         device,
         f"PyTorch, {'fp16' if half else 'fp32'}{', CUDA graphs' if graphs else ''}",
         torch_runner.TorchRunner(program, device, recorder),
     )
-
-
-def input_wh(
-    shape: Sequence[int], settings: DetectorSettings, fixed_wh: Sequence[int] | None
-) -> tuple[int, int]:
-    """A model that was trained at one size gets that shape; the others keep the picture's."""
-    width, height = fixed_wh or (shape[1], shape[0])
-    side = settings.input_size or (max(fixed_wh) if fixed_wh else LONGEST_SIDE)
-    width, height = fitted((width, height), (side, side))
-    return max(width, 32), max(height, 32)

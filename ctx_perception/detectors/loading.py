@@ -6,7 +6,7 @@ from ctx_perception.core.errors import ModelError
 from ctx_perception.detectors.base import Detector
 from ctx_perception.detectors.settings import DEFAULT_DETECTOR, DetectorSettings
 from ctx_perception.formats.class_names import read_class_names
-from ctx_perception.models.cache import require
+from ctx_perception.runtime.packages import require
 
 _TORCHVISION = ("fasterrcnn", "maskrcnn", "keypointrcnn", "retinanet", "fcos", "ssd")
 
@@ -59,8 +59,8 @@ def load_detector(settings: DetectorSettings | None = None) -> Detector:
     if names and len(names) != len(detector.classes):
         raise ModelError(
             f"{settings.label_file} lists {len(names)} names but {settings.detector} has "
-            f"{len(detector.classes)} classes. Keep every name in the file; choose which to "
-            "publish with the class filter."
+            f"{len(detector.classes)} classes. List each class once, in the detector's order, "
+            "with no line for the background; choose which to publish with the class filter."
         )
     detector.classes = tuple(names) or detector.classes
     return detector

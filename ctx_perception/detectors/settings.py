@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from ctx_perception.core.errors import SettingError
 from ctx_perception.core.settings import Settings, setting
-
-DEFAULT_DETECTOR = "facebook/detr-resnet-50"
+from ctx_perception.models.catalog import DEFAULT_DETECTOR
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Runs a torch network on a picture: scaling on the device, pinned memory and CUDA graphs."""
+"""Runs a torch network on an image: scaling on the device, pinned memory and CUDA graphs."""
 
 import logging
 from collections import deque
@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from ctx_perception.models.engines import last_line, run_failure
-from ctx_perception.models.resizing import halvings
+from ctx_perception.runtime.failures import last_line, run_failure
+from ctx_perception.runtime.resizing import halvings
 
 Program = Callable[[Tensor], Tensor]
 Recorder = Callable[[Program, Tensor], Callable[[], Tensor]]
@@ -38,7 +38,7 @@ def guarded() -> Iterator[None]:
 
 
 def resize(rgb: Tensor, size_wh: tuple[int, int]) -> Tensor:
-    """`models.resizing.resize` on the device: (H, W, 3) uint8 to (1, h, w, 3) float."""
+    """`runtime.resizing.resize` on the device: (H, W, 3) uint8 to (1, h, w, 3) float."""
     image = rgb[None].permute(0, 3, 1, 2).float()
     for _ in range(halvings((rgb.shape[1], rgb.shape[0]), size_wh)):
         image = interpolate(image, (image.shape[2] // 2, image.shape[3] // 2), mode="bilinear")
@@ -75,7 +75,7 @@ class _Recording:
 
 
 class TorchRunner:
-    """Calls `program` with the picture as an (H, W, 3) uint8 tensor on the device.
+    """Calls `program` with the image as an (H, W, 3) uint8 tensor on the device.
 
     Args:
         recorder: Makes the replays for sizes that keep coming. None runs every frame op by op.

@@ -4,6 +4,7 @@ import sys
 import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,16 @@ from torchvision.models import detection
 from ctx_perception.core.errors import ModelError
 from ctx_perception.detectors.base import (
     HYPOTHESES,
-    Candidates,
     Detector,
+    RawDetections,
     named_outputs,
     threads_for,
 )
-from ctx_perception.detectors.devices import torch_device
 from ctx_perception.detectors.settings import DetectorSettings
 from ctx_perception.detectors.torch_runner import TorchRunner, guarded
-from ctx_perception.models.engines import last_line
+from ctx_perception.runtime.cache import sha256_of
+from ctx_perception.runtime.devices import torch_device
+from ctx_perception.runtime.failures import last_line
 
 MAX_NMS_CANDIDATES = 5000
 
@@ -53,9 +55,9 @@ class TorchvisionDetector(Detector):
         description = f"PyTorch, {'fp16' if self._half else 'fp32'}"
         super().__init__(settings, tuple(named.values()), device, description)
 
-    def _candidates(self, rgb: np.ndarray) -> Candidates:
+    def _infer(self, rgb: np.ndarray) -> RawDetections:
         rows = self._run(rgb)
-        return Candidates(rows[:, :4].astype(np.float64), *np.hsplit(rows[:, 4:], 2))
+        return RawDetections(rows[:, :4].astype(np.float64), *np.hsplit(rows[:, 4:], 2))
 
     def _program(self, rgb: Tensor) -> Tensor:
         images, _ = self._model.transform([rgb.permute(2, 0, 1) / 255])
@@ -105,7 +107,15 @@ class TorchvisionDetector(Detector):
 
 
 def is_downloaded(name: str) -> bool:
-    return Path(torch.hub.get_dir(), "checkpoints", Path(_official_weights(name).url).name).exists()
+    """Whether the official weights are on disk. Raises ModelError if they are damaged."""
+    path = Path(torch.hub.get_dir(), "checkpoints", Path(_official_weights(name).url).name)
+    if not path.exists():
+        return False
+    # torchvision ends a file's name with the start of its SHA-256, and checks it on download.
+    digest = torch.hub.HASH_REGEX.search(path.name)
+    if digest and not sha256_of(path).startswith(digest[1]):
+        raise ModelError(f"{path} is damaged. Delete it, and run `ctx-perception prepare` again.")
+    return True
 
 
 def _official_weights(name: str) -> Any:
@@ -123,7 +133,8 @@ def _build(settings: DetectorSettings, own_classes: int) -> tuple[Any, list[str]
         try:
             with redirect_stdout(sys.stderr):  # torch announces the download on standard output
                 return torchvision.models.get_model(name, weights=official).eval(), names
-        except (OSError, RuntimeError, EOFError) as error:
+        except (OSError, RuntimeError, EOFError, UnpicklingError) as error:
+            is_downloaded(name)  # a damaged file has another remedy
             raise ModelError(
                 f"Cannot download the weights of {name} ({last_line(error)}). Fetch {official.url} "
                 "on another machine and give its path as weights."

@@ -10,10 +10,12 @@ import numpy as np
 
 from ctx_perception.core.errors import ModelError
 from ctx_perception.core.labels import COCO_NAMES
-from ctx_perception.detectors.base import HYPOTHESES, Candidates, Detector, corners, threads_for
+from ctx_perception.detectors.base import HYPOTHESES, Detector, RawDetections, corners, threads_for
 from ctx_perception.detectors.settings import DetectorSettings
-from ctx_perception.models.engines import import_onnxruntime, last_line, open_engine
-from ctx_perception.models.resizing import fitted, resize
+from ctx_perception.runtime.engines import open_engine
+from ctx_perception.runtime.failures import last_line
+from ctx_perception.runtime.resizing import fitted, resize
+from ctx_perception.runtime.sessions import open_session
 
 PADDING = 114
 DEFAULT_SIDE = 640
@@ -29,7 +31,7 @@ class Layout(Enum):
 
 
 class YoloDetector(Detector):
-    """Letterboxes every picture to one size, so the engine is built once."""
+    """Letterboxes every image to one size, so the engine is built once."""
 
     def __init__(self, settings: DetectorSettings) -> None:
         path = Path(settings.detector).expanduser()
@@ -47,7 +49,7 @@ class YoloDetector(Detector):
             f"{self._engine.description}, {self._layout.value} layout",
         )
 
-    def _candidates(self, rgb: np.ndarray) -> Candidates:
+    def _infer(self, rgb: np.ndarray) -> RawDetections:
         size_wh = rgb.shape[1], rgb.shape[0]
         inner_wh = fitted(size_wh, self._size_wh)
         yolox = self._layout is Layout.YOLOX
@@ -62,10 +64,10 @@ class YoloDetector(Detector):
         scale = np.tile(np.divide(size_wh, inner_wh), 2)
         return found._replace(boxes_xyxy=(found.boxes_xyxy - (left, top, left, top)) * scale)
 
-    def _decode(self, output: np.ndarray) -> Candidates:
+    def _decode(self, output: np.ndarray) -> RawDetections:
         if self._layout is Layout.END_TO_END:
             rows = output[output[:, 4] > 0]  # the rest is padding
-            return Candidates(rows[:, :4].astype(np.float64), rows[:, 4:5], rows[:, 5:6])
+            return RawDetections(rows[:, :4].astype(np.float64), rows[:, 4:5], rows[:, 5:6])
         if self._layout is Layout.ULTRALYTICS:
             output, scores = output.T, output[4:].T
         else:
@@ -81,7 +83,7 @@ class YoloDetector(Detector):
         overlap = 0.65 if self._layout is Layout.YOLOX else 0.7  # what each family evaluates with
         kept = suppress(boxes, scores.argmax(axis=1), overlap)[: self.settings.max_boxes]
         indices = np.argsort(-scores[kept], axis=1, kind="stable")[:, :HYPOTHESES]
-        return Candidates(boxes[kept], np.take_along_axis(scores[kept], indices, 1), indices)
+        return RawDetections(boxes[kept], np.take_along_axis(scores[kept], indices, 1), indices)
 
 
 def suppress(boxes_xyxy: np.ndarray, classes: np.ndarray, overlap: float) -> np.ndarray:
@@ -98,12 +100,8 @@ def _inspect(path: Path, input_size: int) -> tuple[tuple[int, int], type, dict[s
     """Return the input's size and type, and the file's metadata."""
     if not path.is_file():
         raise ModelError(f"There is no file {path}. Give the path of a YOLO model's .onnx export.")
-    onnxruntime = import_onnxruntime()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
-        session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+        session = open_session(path, optimise=False)
     except Exception as error:
         raise ModelError(
             f"{path} is not a usable ONNX file; export or copy it again. {last_line(error)}"

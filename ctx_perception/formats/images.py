@@ -29,7 +29,7 @@ _COLOUR = {
 # Encoding: bytes a value, channels, conversion to RGB.
 _PACKED: dict[str, tuple[int, int, int | None]] = {
     **{f"{name}{8 * size}": (size, *layout) for name, layout in _COLOUR.items() for size in (1, 2)},
-    # What cv_bridge calls an OpenCV picture that was published without an encoding.
+    # What cv_bridge calls an OpenCV image that was published without an encoding.
     "8uc1": (1, *_COLOUR["mono"]),
     "8uc3": (1, *_COLOUR["bgr"]),
     "8uc4": (1, *_COLOUR["bgra"]),
@@ -83,15 +83,18 @@ def decode_compressed(data: Buffer, format: str = "") -> np.ndarray:
     _refuse_depth("16uc1" if "compresseddepth" in format.lower() else original)
     what = f"The compressed image (format {format[:40]!r})"
     bgr = _decode_file(bytes(data), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION, what)
-    if original.startswith("bayer_") and original in _PACKED and "compressed bgr" not in packing:
-        return cv2.cvtColor(cv2.extractChannel(bgr, 0), _BAYER[original[6:10]])
+    # The encoding after "compressed" is what the codec was given. For a Bayer camera's JPEG that
+    # is mono8 by default: image_transport has demosaiced it already.
+    stored = packing.partition("compressed")[2].strip() or original
+    if stored.startswith("bayer_") and stored in _PACKED:
+        return cv2.cvtColor(cv2.extractChannel(bgr, 0), _BAYER[stored[6:10]])
     if "compressed rgb" in packing:  # RGB handed to an encoder that took it for BGR
         return bgr
     return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, dst=bgr)
 
 
 def read_image(path: str | Path) -> np.ndarray:
-    """Read a picture file, turned upright as its EXIF orientation says."""
+    """Read an image file, turned upright as its EXIF orientation says."""
     try:
         if Path(path).stat().st_size > _MAX_FILE_BYTES:
             raise InputError(f"{path} is larger than {_MAX_FILE_BYTES:,} bytes. Scale it down.")
@@ -154,6 +157,6 @@ def _rows(flat: np.ndarray, count: int, row_bytes: int, step: int) -> np.ndarray
 def _refuse_depth(encoding: str) -> None:
     if encoding in _DEPTH:
         raise InputError(
-            f"This is a depth image ({encoding.upper()}), and a detector needs a picture. "
+            f"This is a depth image ({encoding.upper()}), which a detector cannot use. "
             "Use the camera's colour or mono topic."
         )

@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from ctx_perception.models.cache import export_dir, exported, require
-from ctx_perception.models.engines import Engine, open_engine, usable_cores
+from ctx_perception.models.catalog import DEFAULT_BACKBONE
+from ctx_perception.runtime.cache import exported, is_exported
+from ctx_perception.runtime.devices import usable_cores
+from ctx_perception.runtime.engines import Engine, open_engine
+from ctx_perception.runtime.packages import require
 
-DEFAULT_BACKBONE = "facebook/dinov2-small"
 SIZES_WH = {"landscape": (448, 336), "portrait": (336, 448)}
 _VARIANT = "backbone"
 
 
 class Backbone:
-    """Turns a picture into patch features. The first use of a name exports it to the cache.
+    """Turns an image into patch features. The first use of a name exports it to the cache.
 
     Args:
         name: A DINOv2-style model on the Hugging Face hub, or its folder.
@@ -35,10 +37,10 @@ class Backbone:
         self.device = self._engine("landscape").device
 
     def features(self, rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return float32 (rows, columns, C) features that tile the picture, and (C,) for it all."""
+        """Return float32 (rows, columns, C) features that tile the image, and (C,) for it all."""
         import cv2
 
-        from ctx_perception.models.resizing import resize
+        from ctx_perception.runtime.resizing import resize
 
         height, width = rgb.shape[:2]
         orientation = "portrait" if height > width else "landscape"
@@ -58,5 +60,5 @@ class Backbone:
 
 
 def is_prepared(name: str) -> bool:
-    """Whether the backbone would start without a network."""
-    return export_dir(name, _VARIANT).is_dir()
+    """Whether the backbone would start without a network. Raises ModelError if it is damaged."""
+    return is_exported(name, _VARIANT)

@@ -6,7 +6,7 @@ import torch
 from transformers import AutoImageProcessor, AutoModel
 
 from ctx_perception.models.backbone import SIZES_WH
-from ctx_perception.models.pretrained import Normalise, from_pretrained, run_exporter, write_onnx
+from ctx_perception.runtime.pretrained import Normalise, from_pretrained, run_exporter, write_onnx
 
 
 class PatchTokens(torch.nn.Module):

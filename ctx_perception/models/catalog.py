@@ -1,4 +1,4 @@
-"""The models that come with the package."""
+"""The models that come with the package, and the pretrained networks that they were fitted to."""
 
 from pathlib import Path
 
@@ -6,7 +6,9 @@ from ctx_perception.core.errors import ModelError
 
 BUNDLED = Path(__file__).with_name("bundled")
 GENERIC = "generic"
-_BY_DETECTOR = {"facebook/detr-resnet-50": "detr_resnet50"}
+DEFAULT_DETECTOR = "facebook/detr-resnet-50"
+DEFAULT_BACKBONE = "facebook/dinov2-small"
+_BY_DETECTOR = {DEFAULT_DETECTOR: "detr_resnet50"}
 
 
 def bundled_names() -> list[str]:

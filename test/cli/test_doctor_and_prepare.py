@@ -4,9 +4,10 @@ import pytest
 from tiny_detectors import person_and_skis
 from typer.testing import CliRunner
 
-from ctx_perception.cli import checks
 from ctx_perception.cli.app import app
 from ctx_perception.core.errors import ModelError
+from ctx_perception.jobs import doctor as checks
+from ctx_perception.runtime.cache import export_dir
 
 
 @pytest.fixture(autouse=True)
@@ -32,6 +33,22 @@ def test_broken_files_are_errors_and_every_check_still_runs(tmp_path):
     status, findings = doctor("--detector", str(tmp_path / "bad.onnx"), "--model", "absent")
     assert status == 1 and "not a usable ONNX file" in findings["detector"]["detail"]
     assert "There is no model 'absent'" in findings["context model"]["detail"]
+
+
+def test_a_damaged_cache_is_an_error():
+    export_dir("someone/detr", "detector").mkdir(parents=True)
+    export_dir("facebook/dinov2-small", "backbone").mkdir()
+    status, findings = doctor("--detector", "someone/detr", "--model", "detr_resnet50_image")
+    assert status == 1 and "is damaged" in findings["context model"]["detail"]
+    assert "is damaged" in findings["detector"]["detail"] or findings["GPU"]["level"] == "ok"
+
+
+def test_damaged_torchvision_weights_are_an_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    (folder := tmp_path / "hub" / "checkpoints").mkdir(parents=True)
+    (folder / "ssdlite320_mobilenet_v3_large_coco-a79551df.pth").write_text("half a download")
+    status, findings = doctor("--detector", "ssdlite320_mobilenet_v3_large")
+    assert status == 1 and "is damaged. Delete it" in findings["detector"]["detail"]
 
 
 def test_a_ros_built_for_another_python_is_explained(tmp_path, monkeypatch):

@@ -8,10 +8,13 @@ import transformers
 from skimage import data
 
 from ctx_perception.core.errors import ModelError
-from ctx_perception.detectors import devices, huggingface
+from ctx_perception.detectors import huggingface
+from ctx_perception.detectors.base import corners
+from ctx_perception.detectors.hub_sizing import Sizing
 from ctx_perception.detectors.loading import load_detector
 from ctx_perception.detectors.settings import DetectorSettings
-from ctx_perception.models.pretrained import from_pretrained
+from ctx_perception.runtime import devices
+from ctx_perception.runtime.pretrained import from_pretrained
 
 NAMES = ["N/A", "cup", "vase", "N/A", "bowl", "fork", "knife", "spoon"]
 PHOTO = data.coffee()
@@ -75,11 +78,11 @@ def assert_like_stock(found, model, photo, tolerance, sigmoid=False):
         assert got[0] == pytest.approx(max(wanted.values()), abs=tolerance)
 
 
-def test_one_export_serves_pictures_of_any_size(detr):
+def test_one_export_serves_images_of_any_size(detr):
     settings, model = detr
-    assert not huggingface.is_prepared(settings.detector) or devices.torch_gpus()
-    detector = load_detector(settings)
-    assert "PyTorch" not in detector.description and huggingface.is_prepared(settings.detector)
+    assert huggingface.load_offline(settings) is None
+    assert "PyTorch" not in load_detector(settings).description
+    detector = huggingface.load_offline(settings)
     for photo in (PHOTO[:, :450], PHOTO[:, :173], PHOTO[:99, :120]):
         assert_like_stock(detector.detect(photo), model, photo, 1e-4)
     assert len(detector.detect(PHOTO[:1, :1])) == len(detector.detect(PHOTO[:2])) == 12
@@ -96,15 +99,15 @@ def test_the_gpu_program_never_reads_a_tensor_on_the_host(detr):
     """A CUDA graph cannot record that. Meta tensors have no values, so they fail too."""
     from ctx_perception.detectors import hub_networks, torch_runner
 
-    model, normalise, _ = hub_networks.load(detr[0].detector)
-    network = hub_networks.assemble(model, normalise, half=True).to("meta")
-    picture = torch.zeros(720, 1280, 3, dtype=torch.uint8, device="meta")
-    rows = network(torch_runner.resize(picture, (640, 360)))
+    model, normalise, sizing = hub_networks.load(detr[0].detector)
+    network = hub_networks.assemble(model, normalise, sizing, half=True).to("meta")
+    image = torch.zeros(720, 1280, 3, dtype=torch.uint8, device="meta")
+    rows = network(torch_runner.resize(image, (640, 360)))
     assert rows.shape == (12, 14) and rows.dtype == torch.float32
 
 
-@pytest.mark.skipif(not devices.torch_gpus(), reason="needs a CUDA device")
-def test_cuda_graphs_follow_the_picture(detr):
+@pytest.mark.skipif(devices.torch_device("auto") == "cpu", reason="needs a CUDA device")
+def test_cuda_graphs_follow_the_image(detr):
     settings, model = detr
     detector = huggingface.in_torch(settings, "cuda:0")
     for left in range(0, 300, 50):
@@ -119,11 +122,54 @@ def test_a_model_that_scores_each_class_alone(detr, tmp_path):
     assert_like_stock(found, model, DOUBLED, 1e-4, sigmoid=True)
 
 
-def test_a_model_trained_at_one_size_gets_that_shape():
-    usual, small = DetectorSettings(), DetectorSettings(input_size=320)
-    assert huggingface.input_wh((720, 1280, 3), usual, None) == (640, 360)
-    assert huggingface.input_wh((720, 1280, 3), usual, (560, 560)) == (560, 560)
-    assert huggingface.input_wh((720, 1280, 3), small, (560, 560)) == (320, 320)
+@pytest.mark.parametrize(
+    ("sizing", "input_size", "size_wh", "input_wh"),
+    [
+        (Sizing(), 0, (640, 360), (640, 360)),
+        (Sizing(stretch_wh=(560, 560)), 0, (560, 560), (560, 560)),
+        (Sizing(stretch_wh=(560, 560)), 320, (320, 320), (320, 320)),
+        (Sizing(stretch_wh=(640, 640), stride=32), 500, (512, 512), (512, 512)),
+        (Sizing(within_wh=(640, 640), stride=32), 0, (640, 352), (640, 352)),
+        (Sizing(None, (480, 480), (480, 480), 32), 0, (480, 270), (480, 480)),
+        (Sizing(None, (480, 480), (480, 480), 32), 330, (320, 186), (320, 320)),
+    ],
+)
+def test_a_model_gets_the_shape_that_it_was_trained_at(sizing, input_size, size_wh, input_wh):
+    assert sizing.sizes((720, 1280, 3), input_size) == (size_wh, input_wh)
+
+
+def test_an_rt_detr_that_was_trained_on_padded_images_takes_a_wide_frame(tmp_path):
+    torch.manual_seed(0)
+    resnet = transformers.RTDetrResNetConfig(
+        embedding_size=8, hidden_sizes=[8, 16, 16, 16], depths=[1] * 4, out_indices=[2, 3, 4]
+    )
+    config = transformers.RTDetrConfig(
+        backbone_config=resnet, encoder_in_channels=[16] * 3, encoder_hidden_dim=16, d_model=16,
+        decoder_in_channels=[16] * 3, encoder_ffn_dim=16, decoder_ffn_dim=16, decoder_layers=1,
+        encoder_attention_heads=2, decoder_attention_heads=2, num_queries=6, num_labels=3,
+    )  # fmt: skip
+    model = transformers.RTDetrForObjectDetection(config)
+    processor = transformers.RTDetrImageProcessor(
+        size={"max_height": 320, "max_width": 320},
+        do_pad=True,
+        pad_size={"height": 320, "width": 320},
+    )
+    wide = PHOTO[:180, :320]
+    inputs = processor(wide, return_tensors="pt")
+    with torch.no_grad():
+        for module in model.modules():  # as training would, or every query ties with the others
+            if isinstance(module, torch.nn.Conv2d):
+                torch.nn.init.kaiming_normal_(module.weight)
+        output = model.eval()(**inputs)
+    model.save_pretrained(tmp_path)
+    processor.save_pretrained(tmp_path)
+    settings = DetectorSettings(detector=str(tmp_path), min_score=0, threads=1)
+    found = huggingface.in_torch(settings, "cpu").detect(wide.repeat(2, axis=0).repeat(2, axis=1))
+    scores, order = output.logits[0].sigmoid().amax(1).sort(descending=True)
+    boxes = corners(output.pred_boxes[0, order].numpy()) * 640  # the padded square, in our pixels
+    np.testing.assert_allclose(found.best_scores, scores, atol=1e-4)
+    np.testing.assert_allclose(found.boxes_xyxy, boxes.clip(0, (640, 360) * 2), atol=0.05)
+    assert (found.boxes_xyxy[:, 3] < 360).any()
 
 
 def test_a_model_without_its_head_is_refused(tmp_path):

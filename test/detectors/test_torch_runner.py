@@ -8,14 +8,14 @@ from skimage import data
 from ctx_perception.core.errors import ModelError
 from ctx_perception.detectors import torch_runner
 from ctx_perception.detectors.torch_runner import MAX_GRAPHS, SIGHTINGS, TorchRunner
-from ctx_perception.models import resizing
+from ctx_perception.runtime import resizing
 
 
 def brightest(image):
     return image.max()[None].float()
 
 
-def picture(height, value=0):
+def image(height, value=0):
     return np.full((height, 4, 3), value, np.uint8)
 
 
@@ -33,7 +33,7 @@ def runner_and_sizes():
 
 def test_each_camera_is_recorded_once_and_results_are_not_overwritten(runner_and_sizes):
     runner, sizes = runner_and_sizes
-    results = [runner(picture(5 + frame % 2, frame)) for frame in range(20)]
+    results = [runner(image(5 + frame % 2, frame)) for frame in range(20)]
     assert np.concatenate(results).tolist() == list(range(20))
     assert sizes == [5, 6]
 
@@ -41,17 +41,17 @@ def test_each_camera_is_recorded_once_and_results_are_not_overwritten(runner_and
 def test_photos_of_many_sizes_are_not_recorded(runner_and_sizes):
     runner, sizes = runner_and_sizes
     for frame in range(200):
-        runner(picture(1 + frame % 50))
+        runner(image(1 + frame % 50))
     assert sizes == []
 
 
 def test_graphs_are_limited_and_stale_ones_make_room(runner_and_sizes):
     runner, sizes = runner_and_sizes
     for height in np.repeat(np.arange(1, 21), SIGHTINGS):
-        runner(picture(height))
+        runner(image(height))
     assert len(sizes) == MAX_GRAPHS
     for _ in range(torch_runner.STALE_AFTER_FRAMES):
-        runner(picture(20))
+        runner(image(20))
     assert sizes[MAX_GRAPHS:] == [20]
 
 
@@ -62,7 +62,7 @@ def test_a_failed_recording_is_reported_once_and_frames_go_on(caplog, monkeypatc
     monkeypatch.setattr(torch_runner.log, "handlers", [caplog.handler])
     monkeypatch.setattr(torch_runner.log, "propagate", False)
     runner = TorchRunner(brightest, "cpu", record)
-    assert [runner(picture(5, value))[0] for value in range(6)] == list(range(6))
+    assert [runner(image(5, value))[0] for value in range(6)] == list(range(6))
     assert caplog.text.count("without CUDA graphs") == 1
 
 
@@ -74,8 +74,8 @@ def test_running_out_of_memory_costs_one_frame():
 
     runner = TorchRunner(program, "cpu")
     with pytest.raises(ModelError, match=r"ran out of memory.*input_size"):
-        runner(picture(6))
-    assert runner(picture(5, 7))[0] == 7
+        runner(image(6))
+    assert runner(image(5, 7))[0] == 7
 
 
 @pytest.mark.parametrize("size_wh", [(640, 427), (300, 200), (64, 43)])

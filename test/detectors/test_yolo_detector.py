@@ -26,7 +26,7 @@ def cups(tmp_path):
     return yolo_file(tmp_path / "cups.onnx", ultralytics_output(rows, 3), metadata=NAMES)
 
 
-def test_ultralytics_boxes_come_in_the_pictures_pixels_with_their_hypotheses(cups):
+def test_ultralytics_boxes_come_in_the_images_pixels_with_their_hypotheses(cups):
     found = load(cups).detect(WIDE)
     assert found.labels.tolist() == [
         ["cup", None, None],
@@ -44,7 +44,7 @@ def test_min_score_and_max_boxes(cups):
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 900), (901, 3), (481, 641)])
-def test_boxes_stay_inside_a_picture_of_any_shape(cups, shape):
+def test_boxes_stay_inside_a_image_of_any_shape(cups, shape):
     boxes = load(cups).detect(np.zeros((*shape, 3), np.uint8)).boxes_xyxy
     assert len(boxes) == 3 and boxes.min() >= 0 and (boxes <= np.tile(shape[::-1], 2)).all()
 
@@ -135,10 +135,10 @@ def test_nan_from_the_network_is_reported(tmp_path):
         load(path).detect(WIDE)
 
 
-@pytest.mark.parametrize("picture", [WIDE[..., 0], WIDE[:0], WIDE.astype(float)])
-def test_what_is_not_an_rgb_picture_is_refused(cups, picture):
-    with pytest.raises(InputError, match="uint8 picture"):
-        load(cups).detect(picture)
+@pytest.mark.parametrize("image", [WIDE[..., 0], WIDE[:0], WIDE.astype(float)])
+def test_what_is_not_an_rgb_image_is_refused(cups, image):
+    with pytest.raises(InputError, match="uint8 image"):
+        load(cups).detect(image)
 
 
 @pytest.mark.parametrize("name", ["yolo11n.pt", "detr", "./no/such/folder", "/no/such"])

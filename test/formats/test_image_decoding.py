@@ -139,6 +139,10 @@ def test_image_transports_long_format_is_followed():
     assert (
         decode_compressed(packed(mosaic, "PNG"), "bayer_grbg8; png compressed ") == COLOUR
     ).all()
+    stripes = np.tile(np.uint8([40, 200]), (6, 4))
+    for form, grey in (("mono8", True), ("bayer_rggb8", False)):
+        rgb = decode_compressed(packed(stripes, "JPEG"), f"bayer_rggb8; jpeg compressed {form}")
+        assert (rgb[..., 0] == rgb[..., 2]).all() == grey
     for form in ("16UC1; compressedDepth png", "16UC1; png compressed "):
         with pytest.raises(InputError, match="depth image"):
             decode_compressed(swapped, form)

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-import time
 
 import cv2
 import numpy as np
@@ -8,10 +7,8 @@ import pytest
 import torch
 import transformers
 from skimage import data
-from tiny_detectors import person_and_skis
 
-from ctx_perception.core.errors import ModelError
-from ctx_perception.models import backbone, cache, engines
+from ctx_perception.models import backbone
 
 
 @pytest.fixture(scope="module")
@@ -53,47 +50,3 @@ def test_once_prepared_it_loads_neither_torch_nor_a_usage_reporter(dino, monkeyp
         " os.environ['ORT_DISABLE_TELEMETRY'])"
     )
     assert subprocess.check_output([sys.executable, "-c", script, dino[0]]).strip() == b"[] 1"
-
-
-def test_retrained_weights_get_an_export_of_their_own(tmp_path):
-    (tmp_path / "model.safetensors").write_text("old")
-    before = cache.export_dir(str(tmp_path), "backbone")
-    assert cache.export_dir(str(tmp_path), "backbone") == before
-    (tmp_path / "model.safetensors").write_text("newer")
-    assert cache.export_dir(str(tmp_path), "backbone") != before
-
-
-def test_a_failed_export_gives_its_reason_and_leaves_nothing(tmp_path, monkeypatch):
-    (tmp_path / "failing_exporter.py").write_text(
-        "import sys; open(sys.argv[3] + '/half.onnx', 'w'); sys.exit('noise\\nThe reason.')"
-    )
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setenv("CTX_PERCEPTION_CACHE", str(tmp_path / "cache"))
-    with pytest.raises(ModelError, match=r"^The reason\.$"):
-        cache.exported("failing_exporter", "a/b", "backbone")
-    assert not list((tmp_path / "cache").iterdir())
-    monkeypatch.setenv("CTX_PERCEPTION_CACHE", str(tmp_path / "failing_exporter.py" / "cache"))
-    with pytest.raises(ModelError, match="Set CTX_PERCEPTION_CACHE"):
-        cache.exported("failing_exporter", "a/b", "backbone")
-
-
-def test_both_engines_agree_and_rest_when_idle(tmp_path):
-    path = person_and_skis(tmp_path / "tiny.onnx")
-    batch = np.random.default_rng(0).random((1, 3, 64, 64), np.float32)
-    pair = (
-        engines.OnnxRuntimeEngine(path, "cpu", "fp32", 2),
-        engines.open_engine(path, "cpu", "fp32", 2),
-    )
-    np.testing.assert_allclose(*(engine.run(batch)[0] for engine in pair), atol=1e-6)
-    start = time.process_time()
-    time.sleep(0.4)
-    assert time.process_time() - start < 0.1
-
-
-def test_gpu_providers_come_first_where_they_are_installed():
-    cpu, cuda, tensorrt = (f"{name}ExecutionProvider" for name in ("CPU", "CUDA", "Tensorrt"))
-    chosen = dict(engines.choose_providers([cpu, cuda, tensorrt], "cuda:1", "auto"))
-    assert list(chosen) == [tensorrt, cuda, cpu]
-    assert chosen[cuda]["device_id"] == 1 and chosen[tensorrt]["trt_fp16_enable"]
-    assert list(dict(engines.choose_providers([cpu, cuda], "auto", "fp32"))) == [cuda, cpu]
-    assert list(dict(engines.choose_providers([cpu, cuda], "cpu", "auto"))) == [cpu]

@@ -1,11 +1,11 @@
-"""Scales a picture to a network's input."""
+"""Scales an image to a network's input."""
 
 import cv2
 import numpy as np
 
 
 def halvings(from_wh: tuple[int, int], to_wh: tuple[int, int]) -> int:
-    """How often a picture can be halved and still cover the wanted size."""
+    """How often an image can be halved and still cover the wanted size."""
     return max(0, min(from_wh[0] // to_wh[0], from_wh[1] // to_wh[1]).bit_length() - 1)
 
 

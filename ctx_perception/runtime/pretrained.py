@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from ctx_perception.core.errors import CtxError, ModelError
-from ctx_perception.models.engines import last_line
+from ctx_perception.runtime.failures import first_line, last_line
 
 
 def from_pretrained(loader: Any, source: str, **options: Any) -> Any:
@@ -31,10 +31,6 @@ def from_pretrained(loader: Any, source: str, **options: Any) -> Any:
         ) from error
     except Exception as error:  # a model of another kind, or damaged weights
         raise ModelError(f"Cannot use {source}: {first_line(error)}") from error
-
-
-def first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".") + "."
 
 
 class Normalise(torch.nn.Module):

@@ -1,4 +1,4 @@
-"""What `doctor` looks at."""
+"""Checks the install, and gives the remedy for each problem. It downloads nothing."""
 
 import os
 import platform
@@ -11,28 +11,35 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctx_perception.core.errors import CtxError
-from ctx_perception.detectors import devices
 from ctx_perception.detectors.loading import back_end, load_detector
 from ctx_perception.detectors.settings import DetectorSettings
-from ctx_perception.models import engines
-from ctx_perception.models.cache import installed
+from ctx_perception.models import backbone
+from ctx_perception.models.catalog import DEFAULT_DETECTOR, model_for
+from ctx_perception.models.model import Model
+from ctx_perception.runtime import devices
+from ctx_perception.runtime.engines import cpu_has_bf16
+from ctx_perception.runtime.failures import last_line
+from ctx_perception.runtime.packages import installed, pip_hint
+from ctx_perception.runtime.sessions import import_onnxruntime
 
-_EXTRAS = "Run: pip install 'ctx-perception[all]'"
 _PARTS = {
-    "pictures": ("cv2",),
+    "images": ("cv2",),
     "detectors": ("torch", "torchvision", "transformers", "timm", "onnxscript"),
     "reports": ("matplotlib", "jinja2"),
 }
 
 
 class Finding(NamedTuple):
+    """One check's result. A warning means that an optional part is missing or slow."""
+
     level: str  # ok, warning or error
     subject: str
     detail: str
     remedy: str = ""
 
 
-def run_checks(detector: str, model: str | None) -> list[Finding]:
+def run_checks(detector: str = DEFAULT_DETECTOR, model: str | None = None) -> list[Finding]:
+    """Run every check, whatever the others find. `model` defaults to the detector's own."""
     checks: dict[str, Callable[[], tuple[str, ...]]] = {
         "interpreter": _interpreter,
         "packages": _packages,
@@ -40,7 +47,7 @@ def run_checks(detector: str, model: str | None) -> list[Finding]:
         "GPU": lambda: _gpu(detector),
         "CPU engine": _cpu_engine,
         "detector": lambda: _detector(detector),
-        "context model": lambda: _context_model(detector, model),
+        "context model": lambda: _context_model(model or model_for(detector)),
     }
     findings = []
     for subject, check in checks.items():
@@ -49,9 +56,13 @@ def run_checks(detector: str, model: str | None) -> list[Finding]:
         except CtxError as error:
             level, texts = "error", [str(error)]
         except Exception as error:  # a broken install fails in any way, and the rest still counts
-            level, texts = "error", [engines.last_line(error), f"Reinstall that package. {_EXTRAS}"]
+            level, texts = "error", [last_line(error), f"Reinstall that package. {_extras()}"]
         findings.append(Finding(level, subject, *texts))
     return findings
+
+
+def _extras() -> str:
+    return f"Run: {pip_hint('ctx-perception[all]')}"
 
 
 def _interpreter() -> tuple[str, ...]:
@@ -71,7 +82,7 @@ def _packages() -> tuple[str, ...]:
     }
     if missing:
         detail = "; ".join(f"{part} need {', '.join(absent)}" for part, absent in missing.items())
-        return "warning", detail, _EXTRAS
+        return "warning", detail, _extras()
     if failure := _import_failure("cv2"):
         return "error", failure, "Keep one OpenCV package, built for this NumPy: pip check"
     versions = (f"{name} {metadata.version(name)}" for name in ("numpy", "torch", "transformers"))
@@ -101,57 +112,69 @@ def _gpu(detector: str) -> tuple[str, ...]:
         if shutil.which("nvidia-smi"):
             remedy = "nvidia-smi is there but libcuda is not. Reinstall the driver."
         return "warning", "no NVIDIA driver, so detectors run on the CPU", remedy
-    if detector.lower().endswith(".onnx"):
-        if engines.onnx_has_cuda():
-            return "ok", "ONNX Runtime has its CUDA provider"
-        remedy = "Run: pip uninstall onnxruntime && pip install onnxruntime-gpu"
-        return "warning", "ONNX Runtime has no CUDA provider, so YOLO runs on the CPU", remedy
-    if gpus := devices.torch_gpus():
-        return "ok", f"torch sees {gpus} CUDA device(s)"
-    remedy = "Install the build of torch that matches the driver; on a Jetson, NVIDIA's own."
-    return "warning", "there is an NVIDIA driver, but torch cannot use it", remedy
+    return _onnx_gpu() if detector.lower().endswith(".onnx") else _torch_gpu()
+
+
+def _torch_gpu() -> tuple[str, ...]:
+    if problem := devices.torch_cuda_problem():
+        remedy = (
+            "Install the build of torch that suits the driver and the GPU: one for CUDA 12.6 on a "
+            "GPU older than Turing, and NVIDIA's own on a Jetson."
+        )
+        return "warning", f"the detector runs on the CPU, because {problem}", remedy
+    return "ok", "torch computes on the GPU"
+
+
+def _onnx_gpu() -> tuple[str, ...]:
+    if not (problem := devices.onnx_cuda_problem()):
+        return "ok", "ONNX Runtime computes on the GPU"
+    # The extras bring the CUDA and cuDNN that this build needs, which may not be torch's.
+    remedy = f"Run: {pip_hint('onnxruntime-gpu[cuda,cudnn]')}"
+    if not devices.onnx_lists_cuda():
+        remedy = f"Run `pip uninstall onnxruntime` first. {remedy}"
+    elif built_for := getattr(import_onnxruntime(), "cuda_version", ""):
+        remedy = f"This build needs CUDA {built_for.split('.')[0]} and its cuDNN. {remedy}"
+    return "warning", f"the detector runs on the CPU, because {problem}", remedy
 
 
 def _cpu_engine() -> tuple[str, ...]:
-    detail = f"ONNX Runtime {engines.import_onnxruntime().__version__}"
+    detail = f"ONNX Runtime {import_onnxruntime().__version__}"
     if installed("openvino"):
-        precision = "bf16" if engines.cpu_has_bf16() else "fp32"
+        precision = "bf16" if cpu_has_bf16() else "fp32"
         return "ok", f"{detail}; OpenVINO runs the image networks in {precision}"
     if installed("torch") and platform.machine() in ("x86_64", "AMD64"):
-        remedy = "Run: pip install openvino"
+        remedy = f"Run: {pip_hint('openvino')}"
         return "warning", f"{detail}; OpenVINO is up to twice as fast on images", remedy
     return "ok", detail
 
 
 def _detector(name: str) -> tuple[str, ...]:
-    kind = back_end(name)
-    if kind == "yolo":
-        found = load_detector(DetectorSettings(detector=name))
-        return "ok", f"{name} loads: {len(found.classes)} classes, {found.description}"
-    if not installed("torch"):
-        return "warning", f"{name} needs torch", _EXTRAS
-    if kind == "torchvision":
+    """Load and run the detector, if it is on this machine."""
+    kind, settings = back_end(name), DetectorSettings(detector=name)
+    needed = ["cv2"] if kind == "yolo" else ["cv2", "torch"]
+    if missing := [module for module in needed if not installed(module)]:
+        return "warning", f"{name} needs {', '.join(missing)}", _extras()
+    if kind == "huggingface":
+        from ctx_perception.detectors.huggingface import load_offline
+
+        detector = load_offline(settings)
+    elif kind == "torchvision":
         from ctx_perception.detectors.torchvision_models import is_downloaded
 
-        ready = is_downloaded(name)
+        detector = load_detector(settings) if is_downloaded(name) else None
     else:
-        from ctx_perception.detectors.huggingface import is_prepared
+        detector = load_detector(settings)
+    if detector is None:
+        remedy = f"Run, with a network: ctx-perception prepare --detector {name}"
+        return "warning", f"{name} is not prepared yet", remedy
+    detector.warm_up()
+    engine = f"{detector.device} ({detector.description})"
+    return "ok", f"{name} runs on {engine}: {len(detector.classes)} classes"
 
-        ready = is_prepared(name)
-    if ready:
-        return "ok", f"{name} is on this machine"
-    remedy = f"Run, with a network: ctx-perception prepare --detector {name}"
-    return "warning", f"{name} is not prepared yet", remedy
 
-
-def _context_model(detector: str, name: str | None) -> tuple[str, ...]:
-    from ctx_perception.models.backbone import is_prepared
-    from ctx_perception.models.catalog import model_for
-    from ctx_perception.models.model import Model
-
-    name = name or model_for(detector)
+def _context_model(name: str) -> tuple[str, ...]:
     info = Model.load(name).info
-    if info.backbone and not is_prepared(info.backbone):
+    if info.backbone and not backbone.is_prepared(info.backbone):
         remedy = f"Run, with a network: ctx-perception prepare --context-only --model {name}"
         return "warning", f"{name} needs {info.backbone}, which is not prepared yet", remedy
     return "ok", f"{name} loads: {len(info.classes)} classes"

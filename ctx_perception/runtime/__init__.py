@@ -1,0 +1,1 @@
+"""What runs a network: ONNX sessions, engines, devices and the export cache."""
