@@ -138,7 +138,7 @@ class Detections:
         self.ids: np.ndarray = np.full(len(self.labels), "", object) if ids is None else _ids(ids)
         self.left_out: tuple[str, ...] = ()
         self._check_shapes()
-        if self.angles is not None and not self.angles.any():
+        if self.angles is not None and not np.count_nonzero(self.angles):
             self.angles = None
         if not len(self) or self._is_clean():
             return {}
