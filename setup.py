@@ -17,7 +17,7 @@ PLAIN = [
     "lz4",
     "msgspec",
     "numpy>=1.21",
-    "onnxruntime>=1.16",
+    "onnxruntime>=1.18",
     "pillow>=10.0.1",
     "rich",
     "rosbags>=0.11.9,<0.12",
@@ -57,7 +57,7 @@ setup(
     license=MANIFEST.findtext("license"),
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={NAME: ["py.typed", "models/bundled/*", "evaluation/templates/*"]},
+    package_data={NAME: ["py.typed", "models/bundled/*", "*/templates/*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),

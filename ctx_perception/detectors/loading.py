@@ -1,5 +1,6 @@
 """Picks the back end that a detector's name calls for."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ctx_perception.core.errors import ModelError
@@ -55,12 +56,21 @@ def load_detector(settings: DetectorSettings | None = None) -> Detector:
         require(settings.detector, "torch", "torchvision")
         from ctx_perception.detectors.torchvision_models import TorchvisionDetector
 
-        detector = TorchvisionDetector(settings, len(names))
-    if names and len(names) != len(detector.classes):
-        raise ModelError(
-            f"{settings.label_file} lists {len(names)} names but {settings.detector} has "
-            f"{len(detector.classes)} classes. List each class once, in the detector's order, "
-            "with no line for the background; choose which to publish with the class filter."
-        )
-    detector.classes = tuple(names) or detector.classes
+        detector = TorchvisionDetector(settings, names)
+    if names:
+        detector.classes = _renamed(detector, names)
     return detector
+
+
+def _renamed(detector: Detector, names: Sequence[str]) -> tuple[str, ...]:
+    """Return a name for each class. A label file's gaps count only if the detector has them."""
+    if len(names) == len(detector.classes):
+        return tuple(name or f"class {index}" for index, name in enumerate(names))
+    if len(named := tuple(filter(None, names))) != len(detector.classes):
+        raise ModelError(
+            f"{detector.settings.label_file} lists {len(named)} names but "
+            f"{detector.settings.detector} has {len(detector.classes)} classes. Name each class "
+            "once, in the detector's order, and delete any line for the background; choose which "
+            "to publish with the class filter."
+        )
+    return named

@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from pickle import UnpicklingError
@@ -34,13 +35,13 @@ class TorchvisionDetector(Detector):
     """Runs the model's own stages, and replaces the last, which keeps one class a box.
 
     Args:
-        own_classes: How many classes fine-tuned weights have, background aside. 0 means COCO's.
+        labels: The label file of fine-tuned weights, with "" at its gaps. Empty means COCO's.
     """
 
-    def __init__(self, settings: DetectorSettings, own_classes: int = 0) -> None:
+    def __init__(self, settings: DetectorSettings, labels: Sequence[str] = ()) -> None:
         device = torch_device(settings.device)
         torch.set_num_threads(threads_for(settings))
-        self._model, names = _build(settings, own_classes)
+        self._model, names = _build(settings, labels)
         if settings.input_size:
             if self._model.transform.fixed_size:
                 raise ModelError(f"{settings.detector} has one input size. Leave input_size at 0.")
@@ -124,7 +125,7 @@ def _official_weights(name: str) -> Any:
     return torchvision.models.get_model_weights(name)["DEFAULT"]
 
 
-def _build(settings: DetectorSettings, own_classes: int) -> tuple[Any, list[str]]:
+def _build(settings: DetectorSettings, labels: Sequence[str]) -> tuple[Any, list[str]]:
     """Return the model and the name of each of its outputs."""
     name, path = settings.detector, Path(settings.weights).expanduser()
     official = _official_weights(name)
@@ -151,8 +152,8 @@ def _build(settings: DetectorSettings, own_classes: int) -> tuple[Any, list[str]
     try:
         if path.name == Path(official.url).name:
             return _official_from(path, name, official), names
-        if own_classes and own_classes != len(named_outputs(names[1:])):
-            names = [str(index) for index in range(own_classes + 1)]
+        if labels and len(named_outputs(labels)) != len(named_outputs(names[1:])):
+            names = ["", *labels] if labels[0] else list(labels)  # output 0 is the background
         return _fine_tuned(name, state.get("model", state), names)
     except (RuntimeError, AttributeError, TypeError) as error:
         raise ModelError(

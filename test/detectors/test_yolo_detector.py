@@ -80,6 +80,36 @@ def test_end_to_end_rows_are_read_as_corners(tmp_path):
     np.testing.assert_allclose(found.boxes_xyxy, [[150, 120, 250, 200]])
 
 
+@pytest.mark.parametrize("head", [{"head": "RTDETRDecoder"}, {}])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [[0.5, 0.25, 0.25, 0.25, 0.2, 0.7], [0.1, 0.1, 0.1, 0.1, 0.001, 0.002]],
+        [[0.5, 0.25, 0.25, 0.25, 0.7, 1], [0.5, 0.25, 0.25, 0.25, 0.2, 0]],
+    ],
+    ids=["a score for each class", "top k"],
+)
+def test_rt_detr_gives_fractions_of_a_stretched_image(tmp_path, rows, head):
+    metadata = {"names": "{0: 'cup', 1: 'vase'}", **head}
+    found = load(yolo_file(tmp_path / "rtdetr.onnx", [rows], metadata=metadata)).detect(WIDE)
+    assert found.labels.tolist() == [["vase", "cup"]]
+    np.testing.assert_allclose(found.scores, [[0.7, 0.2]], atol=1e-6)
+    np.testing.assert_allclose(found.boxes_xyxy, [[240, 40, 400, 120]])
+
+
+@pytest.mark.parametrize(
+    ("content", "classes"),
+    [
+        ("???\nmug\n???\njar\ndish", ("mug", "jar", "dish")),
+        ("1  mug\n2  jar\n5  dish", ("mug", "jar", "dish")),
+        ("mug\n???\ndish", ("mug", "class 1", "dish")),
+    ],
+)
+def test_a_label_maps_gaps_count_only_if_the_detector_has_them(cups, tmp_path, content, classes):
+    (tmp_path / "map.txt").write_text(content)
+    assert load(cups, label_file=str(tmp_path / "map.txt")).classes == classes
+
+
 def test_a_model_with_free_sides_takes_its_size_from_its_metadata(tmp_path):
     output = ultralytics_output([[20, 32, 10, 8, 0.5]], 1)
     path = yolo_file(tmp_path / "free.onnx", output, metadata={"imgsz": "[64, 64]"}, side="side")
@@ -99,6 +129,7 @@ def test_a_label_file_as_windows_saves_it_renames_the_classes(cups, tmp_path):
     ("content", "message"),
     [
         (b"cup\nvase\n", "lists 2 names but .* has 3 classes"),
+        (b"background\ncup\nvase\nbowl", "delete any line for the background"),
         (b"", "lists 0 names"),
         (b"names:\n  0: cup\n  1: vase\n", "not YAML or JSON"),
         ("a\nb\nc".encode("utf-16"), "Save it as UTF-8"),
