@@ -1,9 +1,6 @@
 """A trained network as the bytes of a model file."""
 
 import hashlib
-import io
-import warnings
-from collections.abc import Mapping, Sequence
 
 import msgspec
 import onnx
@@ -15,32 +12,10 @@ from ctx_perception.models import info, inputs
 from ctx_perception.models.looks import CONTRASTS
 from ctx_perception.training.appearance import Appearance
 from ctx_perception.training.network import ContextNetwork
+from ctx_perception.training.onnx_graph import trace, with_weights
 
-OPSET = 17
-
-
-def export(
-    network: nn.Module,
-    example: Mapping[str, Tensor],
-    free_axes: Mapping[str, Mapping[int, str]],
-    outputs: Sequence[str],
-) -> bytes:
-    """Trace the network on `example`, its arguments in order. `free_axes` may change size."""
-    buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        # The tracing exporter takes a tenth of the time, and writes no paths into the file.
-        torch.onnx.export(
-            network.cpu().eval(),
-            tuple(example.values()),
-            buffer,  # type: ignore[arg-type]
-            input_names=list(example),
-            output_names=list(outputs),
-            dynamic_axes=free_axes,
-            opset_version=OPSET,
-            dynamo=False,
-        )
-    return buffer.getvalue()
+# Tracing takes longer than fitting a fold, so networks with the same layers share one trace.
+_traces: dict[tuple, onnx.ModelProto] = {}
 
 
 def with_info(graph: bytes, about: info.ModelInfo) -> bytes:
@@ -60,7 +35,8 @@ def with_info(graph: bytes, about: info.ModelInfo) -> bytes:
 def paper_model(network: nn.Module, about: info.ModelInfo) -> bytes:
     """Return the model file of a network from (N, 1 + 16 * C) features to (N,) probabilities."""
     example = {"features": torch.zeros(2, 1 + len(RELATIONS) * len(about.classes))}
-    return with_info(export(network, example, {"features": {0: "boxes"}}, ["score"]), about)
+    traced = trace(network, example, {"features": [0]}, ["score"])
+    return with_info(with_weights(traced, network), about)
 
 
 class _Iteration(nn.Module):
@@ -80,6 +56,15 @@ class _Iteration(nn.Module):
 
 def context_graph(network: ContextNetwork, appearance: Appearance | None = None) -> bytes:
     """Return one iteration of our network, for `with_info`."""
+    iteration = _Iteration(network, appearance)
+    layers = tuple((name, weight.shape) for name, weight in iteration.state_dict().items())
+    if (key := (type(network), layers)) not in _traces:
+        _traces[key] = _trace_iteration(iteration)
+    return with_weights(_traces[key], iteration)
+
+
+def _trace_iteration(iteration: _Iteration) -> onnx.ModelProto:
+    appearance = iteration.appearance
     count, near, boxes = 7, 5, 6
     example = {
         "own": torch.zeros(inputs.OWN_FEATURES, count),
@@ -90,12 +75,8 @@ def context_graph(network: ContextNetwork, appearance: Appearance | None = None)
         "protected": torch.zeros(count),
         "context": torch.zeros(count),
     }
-    free_axes = {name: {0: "candidates"} for name in ("classes", "protected", "context")} | {
-        "own": {1: "candidates"},
-        "pairs": {1: "candidates", 2: "near"},
-        "neighbours": {0: "candidates", 1: "near"},
-        "roles": {1: "candidates", 2: "near"},
-    }
+    free_axes = {name: [0] for name in ("classes", "protected", "context")}
+    free_axes |= {"own": [1], "pairs": [1, 2], "neighbours": [0, 1], "roles": [1, 2]}
     if appearance:
         example |= {
             "inside": torch.zeros(boxes, len(appearance.mean)),
@@ -104,6 +85,6 @@ def context_graph(network: ContextNetwork, appearance: Appearance | None = None)
             "box": torch.zeros(count, dtype=torch.int64),
             "seen": torch.zeros(1),
         }
-        free_axes |= {"inside": {0: "boxes"}, "contrasts": {0: "boxes"}, "box": {0: "candidates"}}
+        free_axes |= {"inside": [0], "contrasts": [0], "box": [0]}
     outputs = ["score", "new_context", "effects", "fit_effects"]
-    return export(_Iteration(network, appearance), example, free_axes, outputs)
+    return trace(iteration, example, free_axes, outputs)
