@@ -21,7 +21,7 @@ from ctx_perception.evaluation.matching import match
 from ctx_perception.evaluation.metrics import summarize
 from ctx_perception.evaluation.ranking import Ranking
 from ctx_perception.evaluation.relabelling import count_relabellings
-from ctx_perception.evaluation.steadiness import track_figures
+from ctx_perception.evaluation.temporal import track_figures
 from ctx_perception.formats.sources import read_labelled
 from ctx_perception.models.backbone import DEFAULT_BACKBONE
 from ctx_perception.models.info import ModelInfo

@@ -59,6 +59,9 @@ def store(layout="humble"):
     for name, text in (LAYOUTS[layout] | array).items():
         types.register(get_types_from_msg(text, f"vision_msgs/msg/{name}"))
     types.register(get_types_from_msg("int32 volts", "acme_msgs/msg/Battery"))
+    if layout == "noetic":
+        for name in ("tf/msg/tfMessage", "tf2_msgs/msg/TFMessage"):
+            types.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", name))
     return types
 
 
@@ -163,7 +166,11 @@ def _write(writer, path, messages, types, serialize):
     with writer:
         for topic, log_ns, (msgtype, fields) in messages:
             if topic not in connections:
-                connections[topic] = writer.add_connection(topic, msgtype, typestore=types)
+                latched = isinstance(writer, rosbag1.Writer) and topic == "/tf_static"
+                options = {"latching": 1} if latched else {}
+                connections[topic] = writer.add_connection(
+                    topic, msgtype, typestore=types, **options
+                )
             data = fields if isinstance(fields, bytes) else serialize(fields, msgtype)
             writer.write(connections[topic], log_ns, data)
     return Path(path)

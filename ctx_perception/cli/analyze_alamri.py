@@ -159,8 +159,8 @@ def out_of_context(
     report: Report = None,
 ) -> None:
     """Plant objects in other scenes, and measure how well their fit singles them out."""
+    from ctx_perception.evaluation.class_check import read_checked
     from ctx_perception.formats.labels import read_labels
-    from ctx_perception.formats.sources import read_labelled
     from ctx_perception.refiner.refiner import Refiner
     from ctx_perception.studies import out_of_context as study
     from ctx_perception.studies.cooccurrence import count_scenes
@@ -168,7 +168,7 @@ def out_of_context(
 
     check_outputs([report], [detections, labels, train_labels, Path(model)])
     refiner = Refiner(model=model, relabel=False, min_score=0.0)
-    test = cut(read_labelled(detections, labels, topic=topic), threshold)
+    test = cut(read_checked(detections, labels, topic=topic), threshold)
     counts = count_scenes(
         [(t.boxes_xyxy, t.labels) for t in read_labels(train_labels).truths.values()]
     )
@@ -181,10 +181,10 @@ def _read_pair(
     train: Path, train_labels: Path, detections: Path, labels: Path, topic: str | None
 ) -> tuple["LabelledSet", "LabelledSet"]:
     from ctx_perception.core.labels import canonical
-    from ctx_perception.formats.sources import read_labelled
+    from ctx_perception.evaluation.class_check import read_checked
 
-    training = read_labelled(train, train_labels, topic=topic)
-    test = read_labelled(detections, labels, topic=topic)
+    training = read_checked(train, train_labels, topic=topic)
+    test = read_checked(detections, labels, topic=topic)
     if not set(map(canonical, training.classes)) & set(map(canonical, test.classes)):
         raise InputError(f"{train_labels} and {labels} share no class. Use the same names in both.")
     seen, tested = (
@@ -208,7 +208,7 @@ def _present(
 ) -> None:
     """A study module turns its result into a `finding`, `tables` and `details` for the page."""
     if report:
-        from ctx_perception.evaluation.page import write_page
+        from ctx_perception.reporting.page import write_page
 
         blocks = [*study.tables(result), *study.details(result)]
         write_page(report, title, study.finding(result), blocks)

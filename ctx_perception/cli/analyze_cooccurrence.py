@@ -30,9 +30,9 @@ def cooccurrence(
     report: Report = None,
 ) -> None:
     """Count which classes occur together, and in which relations."""
-    from ctx_perception.evaluation.page import write_page
     from ctx_perception.formats.labels import read_labels
     from ctx_perception.formats.sources import read_frames
+    from ctx_perception.reporting.page import write_page
     from ctx_perception.studies import cooccurrence_report
     from ctx_perception.studies.cooccurrence import count_scenes
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ctx_perception.cli.options import Scheduler, Workers, settings_flags
+from ctx_perception.cli.options import Scheduler, Workers, progress, settings_flags
 from ctx_perception.cli.results import AsJson, Report, check_outputs, print_json, print_tables
 from ctx_perception.detectors.settings import DEFAULT_DETECTOR, DetectorSettings
 
@@ -17,7 +17,7 @@ def masking(
     labels: Annotated[
         Path, typer.Option(metavar="FILE", help="COCO labels with polygons or RLE masks.")
     ],
-    image_dir: Annotated[Path, typer.Option(metavar="DIR", help="Where the pictures are.")],
+    image_dir: Annotated[Path, typer.Option(metavar="DIR", help="Where the images are.")],
     mask: Annotated[
         list[str] | None,
         typer.Option(metavar="CLASS", help="A class to grey out; may repeat. Default: each one."),
@@ -38,12 +38,12 @@ def masking(
 
     Finished runs are kept in the cache, so an interrupted study goes on where it stopped.
     """
-    from ctx_perception.cli.masking_run import MaskingRun
-    from ctx_perception.evaluation.page import write_page
+    from ctx_perception.reporting.page import write_page
     from ctx_perception.studies import masking_report
+    from ctx_perception.studies.masking_run import MaskingRun
 
     check_outputs([report], [labels])
-    run = MaskingRun(labels, image_dir, mask or [], scheduler, workers)
+    run = MaskingRun(labels, image_dir, mask or [], scheduler, workers, progress)
     studies = {
         name: run.study(replace(settings, detector=name), min_instances)
         for name in dict.fromkeys(detector or [DEFAULT_DETECTOR])

@@ -19,6 +19,7 @@ from ctx_perception.cli.prepare import prepare
 from ctx_perception.cli.refine import refine
 from ctx_perception.cli.train import train
 from ctx_perception.core.errors import CtxError
+from ctx_perception.runtime.packages import pip_hint
 
 # Plain help: formatting it with rich would take longer than the rest of start-up.
 app = typer.Typer(
@@ -73,6 +74,6 @@ def main() -> None:
     except ModuleNotFoundError as error:
         say(
             f"error: this needs the package {error.name}, which is not installed. "
-            "Install the extras: pip install 'ctx-perception[all]'"
+            f"Install the extras: {pip_hint('ctx-perception[all]')}"
         )
         sys.exit(1)

@@ -1,7 +1,5 @@
 """`ctx-perception detect`."""
 
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +11,7 @@ from ctx_perception.cli.options import (
     Scheduler,
     Topic,
     Workers,
+    progress,
     say,
     settings_flags,
 )
@@ -33,23 +32,19 @@ def detect(
     workers: Workers = None,
 ) -> None:
     """Run a detector on photos, a video or a bag."""
-    from ctx_perception.cli.batch import convert_all, portable
-    from ctx_perception.cli.detecting import detect_file, detect_photos
-    from ctx_perception.cli.fleet import core_count
     from ctx_perception.formats.footage import is_photo
+    from ctx_perception.jobs.detect import detect_files, detect_photos
 
     if all(map(is_photo, sources)):
-        say(detect_photos(sources, output, settings, images))
+        say(detect_photos(sources, output, settings, listing=images, progress=progress))
         return
-    names = "detector", "weights", "label_file"
-    if len(sources) > 1 or scheduler:
-        settings, images = portable(settings, *names), images and images.resolve()
-    files = [Path(name) for name in map(partial(getattr, settings), names) if name]
-    recipe = replace(settings, threads=0), topic, images, *files
-    if len(sources) > 1 and not settings.threads:  # the workers share the cores
-        sharing = min(workers or core_count(), len(sources))
-        settings = replace(
-            settings, threads=1 if scheduler else min(core_count() // sharing, 8) or 1
-        )
-    convert = partial(detect_file, settings=settings, listing=images, topic=topic)
-    convert_all(convert, sources, output, recipe, scheduler, workers)
+    detect_files(
+        sources,
+        output,
+        settings,
+        listing=images,
+        topic=topic,
+        scheduler=scheduler,
+        workers=workers,
+        progress=progress,
+    ).raise_failures()

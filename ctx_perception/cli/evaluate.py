@@ -8,10 +8,14 @@ import typer
 
 from ctx_perception.cli.options import (
     ImageDir,
+    ImageHeight,
     Images,
+    ImageWidth,
     Scheduler,
     Topic,
     Workers,
+    image_size,
+    progress,
     say,
     settings_flags,
 )
@@ -19,6 +23,7 @@ from ctx_perception.cli.results import (
     AsJson,
     Report,
     check_outputs,
+    named_files,
     print_json,
     print_tables,
     print_text,
@@ -64,49 +69,50 @@ def evaluate(
     images: Images = None,
     image_dir: ImageDir = None,
     topic: Topic = None,
+    image_width: ImageWidth = 0,
+    image_height: ImageHeight = 0,
     scheduler: Scheduler = None,
     workers: Workers = None,
 ) -> None:
     """Compare raw detections with refined ones, against labels or without."""
-    from ctx_perception.cli.evaluation_run import Run, judged_classes
-    from ctx_perception.evaluation import findings, tuning
-    from ctx_perception.evaluation.comparison import Comparison
-    from ctx_perception.evaluation.gathering import Reading
+    from ctx_perception.evaluation.collect import Reading
+    from ctx_perception.evaluation.parameter_file import check_parameter_file, write_parameters
+    from ctx_perception.evaluation.run import evaluate_files
+    from ctx_perception.evaluation.summary import change_tables, overview, stream_tables, verdict
     from ctx_perception.formats.image_list import read_image_list
     from ctx_perception.formats.labels import read_labels
 
     settings = replace(settings, model=settings.model if model is None else model)
-    check_outputs((report, tune), (*detections, labels, images, Path(settings.model)))
-    if tune and not labels:
-        raise InputError("--tune needs --labels to choose by.")
+    check_outputs((report, tune), (*detections, labels, images, *named_files(settings)))
+    if tune:
+        check_parameter_file(tune)
     if tune and report and tune.resolve() == report.resolve():
         raise InputError("--tune and --report name the same file. Give each its own.")
     only_reading = RefinerSettings(
         class_ids=settings.class_ids, label_file=settings.label_file, classes=settings.classes
     )
-    refines = model is not None or tune is not None or settings != only_reading
     reading = Reading(
         settings,
         read_labels(labels) if labels else None,
         read_image_list(images) if images else None,
         image_dir,
         topic,
+        image_size(image_width, image_height),
     )
-    classes = judged_classes(reading)
-    run = Run(detections, reading, (labels, images), refines, pool, scheduler, workers)
-    if tune and run.versions_given:
-        raise InputError("--tune takes raw detections only. Leave the refined files out.")
-
-    tuned = tuning.tune(settings, classes, run.gather) if tune else None
-    evidence = tuned.held_out if tuned else run.gather([settings] if refines else [])
-    comparison = Comparison(evidence, classes)
-    summary = comparison.summary() | {"failed": run.failed}
-    if tune and tuned:
-        chosen = {"settings": tuned.values(), "frames": tuned.chosen_on, "trials": tuned.trials}
-        summary["tuning"] = chosen
-        tuning.write_parameters(tune, tuned)
+    summary, comparison = evaluate_files(
+        detections,
+        reading,
+        refine=model is not None or settings != only_reading,
+        tune=tune is not None,
+        pool=pool,
+        scheduler=scheduler,
+        workers=workers,
+        progress=progress,
+    )
+    if tune and summary.tuning:
+        write_parameters(tune, summary.tuning.settings, summary.tuning.frames)
         say(f"Wrote {tune}. Give it to the context node with --ros-args --params-file.")
-    for note in summary["notes"]:
+    for note in summary.notes:
         say(f"note: {note}")
     if report:
         from ctx_perception.evaluation.report import write_report
@@ -116,9 +122,9 @@ def evaluate(
     if as_json:
         print_json(summary)
     else:
-        print_text(findings.verdict(summary)[0])
-        print_tables(findings.overview(summary) + findings.stream_tables(summary))
+        print_text(verdict(summary)[0])
+        print_tables(overview(summary) + stream_tables(summary))
         if not labels:
-            print_tables(findings.change_tables(summary, _CLASSES_ON_SCREEN))
-    if run.failed:
-        raise InputError(f"{len(run.failed)} of {len(detections)} bags could not be evaluated.")
+            print_tables(change_tables(summary, _CLASSES_ON_SCREEN))
+    if summary.failed:
+        raise InputError(f"{len(summary.failed)} of {len(detections)} bags could not be evaluated.")

@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from ctx_perception.core.errors import SettingError
 from ctx_perception.core.settings import Settings, Spec
 
 T = TypeVar("T")
@@ -30,13 +31,25 @@ Images = Annotated[
     Path | None,
     typer.Option(metavar="LIST", help="A COCO file, read for its images, videos and categories."),
 ]
-ImageDir = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the pictures are.")]
+ImageDir = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the images are.")]
 Topic = Annotated[
     str | None, typer.Option(metavar="NAME", help="The topic to read, if a bag has several.")
 ]
 ImageTopic = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="The topic with the pictures, if a camera has several."),
+    typer.Option(metavar="NAME", help="The topic with the images, if a camera has several."),
+]
+ImageWidth = Annotated[
+    int,
+    typer.Option(
+        metavar="N",
+        min=0,
+        max=100_000,
+        help="Width of the image that the boxes lie in. 0 takes it from the bag or the list.",
+    ),
+]
+ImageHeight = Annotated[
+    int, typer.Option(metavar="N", min=0, max=100_000, help="Height of that image.")
 ]
 Scheduler = Annotated[
     str | None,
@@ -48,6 +61,12 @@ Workers = Annotated[
         metavar="N", min=1, help="Local processes to spread the work over; one a core by default."
     ),
 ]
+
+
+def image_size(width: int, height: int) -> tuple[int, int] | None:
+    if bool(width) != bool(height):
+        raise SettingError("Give both --image-width and --image-height, or neither.")
+    return (width, height) if width else None
 
 
 def settings_flags(

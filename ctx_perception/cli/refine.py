@@ -1,6 +1,5 @@
 """`ctx-perception refine`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,12 +7,16 @@ import typer
 
 from ctx_perception.cli.options import (
     ImageDir,
+    ImageHeight,
     Images,
     ImageTopic,
+    ImageWidth,
     Output,
     Scheduler,
     Topic,
     Workers,
+    image_size,
+    progress,
     settings_flags,
 )
 from ctx_perception.refiner.settings import RefinerSettings
@@ -31,19 +34,21 @@ def refine(
     image_dir: ImageDir = None,
     topic: Topic = None,
     image_topic: ImageTopic = None,
+    image_width: ImageWidth = 0,
+    image_height: ImageHeight = 0,
     scheduler: Scheduler = None,
     workers: Workers = None,
 ) -> None:
     """Rescore and relabel detections from their scene."""
-    from ctx_perception.cli.batch import convert_all, portable
-    from ctx_perception.cli.refining import Inputs, refine_file
-    from ctx_perception.models.catalog import model_path
+    from ctx_perception.jobs.refine import Inputs, refine_files
 
-    if len(detections) > 1 or scheduler:
-        settings = portable(settings, "model", "label_file")
-        images, image_dir = images and images.resolve(), image_dir and image_dir.resolve()
-    inputs = Inputs(images, image_dir, topic, image_topic)
-    label_file = Path(settings.label_file) if settings.label_file else None
-    recipe = settings, inputs, images, image_dir, label_file, model_path(settings.model)
-    convert = partial(refine_file, settings=settings, inputs=inputs)
-    convert_all(convert, detections, output, recipe, scheduler, workers)
+    inputs = Inputs(images, image_dir, topic, image_topic, image_size(image_width, image_height))
+    refine_files(
+        detections,
+        output,
+        settings,
+        inputs,
+        scheduler=scheduler,
+        workers=workers,
+        progress=progress,
+    ).raise_failures()

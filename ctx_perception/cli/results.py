@@ -1,5 +1,6 @@
 """Results on standard output, as tables or as JSON."""
 
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,10 +10,11 @@ import typer
 
 from ctx_perception.cli.options import printable
 from ctx_perception.core.errors import InputError
-from ctx_perception.formats.output import protect_inputs
+from ctx_perception.core.settings import Settings
+from ctx_perception.formats.output import check_replaceable, protect_inputs, reporting_full_disk
 
 if TYPE_CHECKING:
-    from ctx_perception.evaluation.page import Table
+    from ctx_perception.reporting.page import Table
 
 
 def _page_name(path: Path | None) -> Path | None:
@@ -38,12 +40,23 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Sequence[Path | None])
         protect_inputs(output, *inputs)
         if output.is_dir():
             raise InputError(f"{output} is a folder. Give the name of a file to write.")
+        check_replaceable(output)
+
+
+def named_files(settings: Settings) -> list[Path]:
+    """The files that settings name, such as a model or a label file."""
+    values = [
+        getattr(settings, name) for name, spec in settings.specs().items() if spec.kind is str
+    ]
+    return [Path(path) for value in values if os.path.isfile(path := os.path.expanduser(value))]
 
 
 def print_json(value: Any) -> None:
     """Print strict JSON: an undefined or infinite figure becomes null."""
     import json
     import math
+
+    import msgspec
 
     def strict(item: Any) -> Any:
         if isinstance(item, dict):
@@ -52,7 +65,9 @@ def print_json(value: Any) -> None:
             return [strict(inner) for inner in item]
         return None if isinstance(item, float) and not math.isfinite(item) else item
 
-    print(json.dumps(strict(value), indent=2, allow_nan=False))
+    plain = msgspec.to_builtins(value, enc_hook=lambda number: number.item())  # NumPy's numbers
+    with reporting_full_disk("standard output"):
+        print(json.dumps(strict(plain), indent=2, allow_nan=False), flush=True)
 
 
 def print_text(text: str) -> None:

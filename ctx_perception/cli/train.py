@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from ctx_perception.cli.options import Topic, progress, say, settings_flags
-from ctx_perception.cli.results import AsJson, check_outputs, print_json, print_tables
+from ctx_perception.cli.results import AsJson, check_outputs, named_files, print_json, print_tables
+from ctx_perception.models.catalog import DEFAULT_BACKBONE
 from ctx_perception.refiner.settings import RefinerSettings
 
 _READ_BY_TRAINING = ("protected_classes", "class_ids", "label_file")
@@ -23,26 +24,26 @@ def train(
     ],
     settings: RefinerSettings,
     image_dir: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Add image context, from the pictures here.")
+        Path | None, typer.Option(metavar="DIR", help="Add image context, from the images here.")
     ] = None,
     image_context: Annotated[
-        bool, typer.Option("--image-context", help="Add image context, from a bag's own pictures.")
+        bool, typer.Option("--image-context", help="Add image context, from a bag's own images.")
     ] = False,
     backbone: Annotated[
         str, typer.Option(help="The backbone for image context: a hub name or a folder.")
-    ] = "facebook/dinov2-small",
+    ] = DEFAULT_BACKBONE,
     topic: Topic = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Fit a context model to a detector's output, and measure it on held-out frames."""
-    check_outputs([output], [detections, labels])
-    from ctx_perception.evaluation.page import Cell, Table
+    check_outputs([output], [detections, labels, *named_files(settings)])
+    from ctx_perception.evaluation.class_check import read_checked
     from ctx_perception.formats.output import atomic_output
-    from ctx_perception.formats.sources import read_labelled
     from ctx_perception.models.info import ModelInfo
+    from ctx_perception.reporting.page import Cell, Table
 
-    data = read_labelled(detections, labels, image_dir=image_dir, topic=topic)
+    data = read_checked(detections, labels, settings, image_dir=image_dir, topic=topic)
     from ctx_perception.training import held_out, trainer
 
     about = ModelInfo(

@@ -1,11 +1,11 @@
-"""Every figure of `evaluate`, from the evidence. Shares are in percent."""
+"""Every figure of `evaluate`, from the evidence. Fractions are in percent."""
 
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from ctx_perception.core.detections import Detections
@@ -15,18 +15,26 @@ from ctx_perception.evaluation.evidence import CHANGES, Evidence, LabelledFrame,
 from ctx_perception.evaluation.matching import Matching, match
 from ctx_perception.evaluation.ranking import Ranking
 from ctx_perception.evaluation.relabelling import count_relabellings
-from ctx_perception.evaluation.steadiness import track_figures
+from ctx_perception.evaluation.results import (
+    FlickerRates,
+    GainOverRaw,
+    Published,
+    Summary,
+    TuningResult,
+    VersionResult,
+)
 from ctx_perception.evaluation.tables import ObjectTable, ranks_in_groups, rows_by_value
+from ctx_perception.evaluation.temporal import track_figures
 
-# A version with fewer boxes than this share of raw's was cut at a threshold.
-_CUT_SHARE = 0.98
+# A version with fewer boxes than this fraction of raw's was cut at a threshold.
+_CUT_FRACTION = 0.98
 
 
 class Comparison:
     """Versions of the same frames, side by side.
 
     Attributes:
-        results: One dictionary of figures a version, raw first, ready for JSON.
+        results: The figures of each version, raw first.
         matchings: One a version; empty without labels.
     """
 
@@ -36,22 +44,21 @@ class Comparison:
         self.objects = ObjectTable([frame.truth for frame in frames], classes)
         versions = range(len(evidence.names))
         self.matchings = [Matching(ranked(frames, v), self.objects) for v in versions if frames]
-        self.results: list[dict[str, Any]] = [{"name": name} for name in evidence.names]
-        for version, result in enumerate(self.results):
-            if frames:
-                result |= self._accuracy(version)
-            if frames and version:
-                result |= self._against_raw(version)
-            result |= _unlabelled_figures(evidence.tallies[version], is_raw=not version)
+        self.results = [self._result(version) for version in versions]
 
-    def summary(self) -> dict[str, Any]:
-        return {
-            "results": self.results,
-            "frames": self.evidence.frame_count,
-            "labelled frames": len(self.frames),
-            "objects": int(self.objects.required.sum()),
-            "notes": self.evidence.notes,
-        }
+    def summary(self, failed: dict[str, str], tuning: TuningResult | None = None) -> Summary:
+        counts = self.evidence.frame_count, len(self.frames), int(self.objects.required.sum())
+        return Summary(self.results, *counts, self.evidence.notes, failed, tuning)
+
+    def _result(self, version: int) -> VersionResult:
+        """The metrics give their figures under the names that they have in JSON."""
+        figures = _unlabelled_figures(self.evidence.tallies[version], is_raw=not version)
+        if self.frames:
+            figures |= self._accuracy(version)
+        if self.frames and version:
+            figures |= self._against_raw(version)
+        figures["name"] = self.evidence.names[version]
+        return msgspec.convert(figures, VersionResult)
 
     def _accuracy(self, version: int) -> dict[str, Any]:
         matching, raw = self.matchings[version], self.matchings[0]
@@ -64,13 +71,13 @@ class Comparison:
             **metrics.ap_by_size(matching),
             "VOC AP": metrics.class_mean(classes, "VOC AP"),
             "AUC": metrics.class_mean(classes, "AUC"),
-            "published": {
-                "AP": metrics.mean_ap(published),
-                "precision": point.precision,
-                "recall": point.recall,
-                "F1": point.f1,
-                "false positives": point.false_positives,
-            },
+            "published": Published(
+                metrics.mean_ap(published),
+                point.precision,
+                point.recall,
+                point.f1,
+                point.false_positives,
+            ),
             "classes": classes,
             "AP by stream": self._ap_by_stream(version),
         }
@@ -101,17 +108,10 @@ class Comparison:
         baseline, cut_to = self._baseline(version)
         units = resampling_units([frame.as_frame() for frame in self.frames])
         gain = ap_gain(baseline, self.matchings[version], units)
+        interval = gain.gain, gain.low, gain.high, gain.verdict, gain.units
         return {
-            "gain": {
-                "AP": gain.gain,
-                "low": gain.low,
-                "high": gain.high,
-                "verdict": gain.verdict,
-                "units": gain.units,
-                "raw AP": metrics.mean_ap(baseline),
-                "raw cut to": cut_to,
-            },
-            "labels": asdict(relabellings),
+            "gain": GainOverRaw(*interval, metrics.mean_ap(baseline), cut_to),
+            "labels": relabellings,
         }
 
     def _baseline(self, version: int) -> tuple[Matching, int | None]:
@@ -122,7 +122,7 @@ class Comparison:
         """
         raw, theirs = self.matchings[0], self.matchings[version].boxes
         sources = np.concatenate([frame.outputs[version].source for frame in self.frames])
-        shorter = 0 < len(theirs.scores) < _CUT_SHARE * len(raw.boxes.scores)
+        shorter = 0 < len(theirs.scores) < _CUT_FRACTION * len(raw.boxes.scores)
         if not shorter or np.mean(sources >= 0) < 0.5:
             return raw, None
         allowed = np.bincount(theirs.classes, minlength=len(self.objects.names) + 1)
@@ -149,11 +149,6 @@ def _unlabelled_figures(tally: Tally, is_raw: bool) -> dict[str, Any]:
         }
     if tally.flicker.boxes and tally.flicker.steps:
         flicker = tally.flicker
-        figures["flicker"] = {
-            "boxes": flicker.boxes,
-            "blinks": flicker.blinks,
-            "label switches": flicker.switches,
-            "blinks per 1000 boxes": 1000 * flicker.blinks / flicker.boxes,
-            "label switches per 1000 boxes": 1000 * flicker.switches / flicker.boxes,
-        }
+        rates = (1000 * count / flicker.boxes for count in (flicker.blinks, flicker.switches))
+        figures["flicker"] = FlickerRates(flicker.boxes, flicker.blinks, flicker.switches, *rates)
     return figures

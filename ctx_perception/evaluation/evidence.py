@@ -1,18 +1,15 @@
 """What is kept from one pass over a recording: its labelled frames, and tallies of the rest."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-import msgspec
 import numpy as np
 
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.frames import Frame, Truth
 from ctx_perception.evaluation.ranking import REFERENCE_THRESHOLD
 from ctx_perception.evaluation.relabelling import relabelled_rows
-from ctx_perception.evaluation.steadiness import Flicker
+from ctx_perception.evaluation.temporal import Flicker
 
 CHANGES = ("boxes", "removed", "confident removed", "relabelled from", "relabelled to", "added")
 
@@ -44,7 +41,7 @@ class LabelledFrame:
     key: int | str
     camera: str
     stamp_ns: int | None
-    has_picture: bool
+    has_image: bool
     truth: Truth
     outputs: list[Output]
 
@@ -122,27 +119,3 @@ class Evidence:
             for total, tally in zip(whole.tallies, part.tallies, strict=True):
                 total.absorb(tally)
         return whole
-
-    def to_json(self) -> str:
-        return json.dumps(msgspec.to_builtins(self, enc_hook=_plain))
-
-    @classmethod
-    def from_json(cls, text: str) -> "Evidence":
-        """Raises ValueError if the text is not what `to_json` wrote."""
-        try:
-            return msgspec.convert(json.loads(text), cls, dec_hook=_restored)
-        except msgspec.ValidationError as error:
-            raise ValueError(str(error)) from error
-
-
-def _plain(value: Detections | np.ndarray) -> list[Any]:
-    if isinstance(value, Detections):
-        return [value.boxes_xyxy.tolist(), value.labels.tolist(), value.scores.tolist()]
-    return [value.dtype.name, value.shape, value.ravel().tolist()]
-
-
-def _restored(kind: type, plain: list[Any]) -> Detections | np.ndarray:
-    if kind is Detections:
-        return Detections(*plain)
-    dtype, shape, values = plain
-    return np.array(values, dtype).reshape(shape)

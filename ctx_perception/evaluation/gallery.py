@@ -1,4 +1,4 @@
-"""Pictures of the frames that refining helped and hurt the most."""
+"""Images of the frames that refining helped and hurt the most."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -8,15 +8,15 @@ import numpy as np
 
 from ctx_perception.core.errors import InputError
 from ctx_perception.evaluation.bootstrap import resampling_units
+from ctx_perception.evaluation.collect import Reading
 from ctx_perception.evaluation.comparison import Comparison
 from ctx_perception.evaluation.evidence import LabelledFrame
-from ctx_perception.evaluation.gathering import Reading
 from ctx_perception.evaluation.matching import Matching
-from ctx_perception.evaluation.page import Gallery
 from ctx_perception.evaluation.ranking import Ranking
+from ctx_perception.reporting.page import Gallery
 
 log = logging.getLogger(__name__)
-PICTURES = 6
+IMAGES = 6
 _PANEL_SIDE = 560
 _RIGHT, _WRONG, _MISSED = (40, 190, 90), (235, 60, 50), (255, 200, 40)
 
@@ -53,23 +53,23 @@ class _Shown:
 
 
 def galleries(comparison: Comparison, reading: Reading) -> list[Gallery]:
-    """Compare raw with the last version, where there are labels and pictures."""
+    """Compare raw with the last version, where there are labels and images."""
     if len(comparison.matchings) < 2:
         return []
     frames = comparison.frames
-    if reading.image_dir and not any(frame.has_picture for frame in frames):
+    if reading.image_dir and not any(frame.has_image for frame in frames):
         log.warning(
-            "%s has none of the labelled pictures, so there is no gallery.", reading.image_dir
+            "%s has none of the labelled images, so there is no gallery.", reading.image_dir
         )
     before, after = _Shown(comparison.matchings[0]), _Shown(comparison.matchings[-1])
     improvement = (after.right - after.wrong) - (before.right - before.wrong)
-    improvement *= [frame.has_picture for frame in frames]
+    improvement *= [frame.has_image for frame in frames]
     units = resampling_units([frame.as_frame() for frame in frames])
     chosen = {
         "Biggest wins": _extremes(improvement, units),
         "Worst mistakes": _extremes(-improvement, units),
     }
-    pictures = {
+    images = {
         index: _side_by_side(rgb, index, before, after)
         for index, rgb in _load([i for group in chosen.values() for i in group], frames, reading)
     }
@@ -86,9 +86,9 @@ def galleries(comparison: Comparison, reading: Reading) -> list[Gallery]:
         "side finds."
     )
     return [
-        Gallery(title, [(pictures[i], caption(i)) for i in group if i in pictures], note)
+        Gallery(title, [(images[i], caption(i)) for i in group if i in images], note)
         for title, group in chosen.items()
-        if pictures.keys() & group
+        if images.keys() & group
     ]
 
 
@@ -97,13 +97,13 @@ def _extremes(values: np.ndarray, units: np.ndarray) -> list[int]:
     best: dict[int, int] = {}
     for index in np.argsort(-values, kind="stable")[: (values > 0).sum()].tolist():
         best.setdefault(units[index], index)
-    return list(best.values())[:PICTURES]
+    return list(best.values())[:IMAGES]
 
 
 def _load(
     indices: Sequence[int], frames: Sequence[LabelledFrame], reading: Reading
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Read the recordings again: keeping every labelled picture would fill the memory."""
+    """Read the recordings again: keeping every labelled image would fill the memory."""
     for recording in dict.fromkeys(frames[index].recording for index in indices):
         wanted = {frames[i].key: i for i in indices if frames[i].recording == recording}
         try:
@@ -112,11 +112,11 @@ def _load(
                     try:
                         yield index, frame.load_image()
                     except InputError as error:
-                        log.warning("A picture is left out of the report: %s", error)
+                        log.warning("An image is left out of the report: %s", error)
                 if not wanted:
                     break
         except InputError as error:
-            log.warning("Pictures are left out of the report: %s", error)
+            log.warning("Images are left out of the report: %s", error)
 
 
 def _side_by_side(rgb: np.ndarray, frame: int, before: _Shown, after: _Shown) -> bytes:

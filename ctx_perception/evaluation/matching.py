@@ -23,7 +23,7 @@ _PAIRS_AT_ONCE = 500_000
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Judgement:
     """Whether each of N boxes is right or wrong at each of T thresholds. It may be neither.
 
     Attributes:
@@ -63,7 +63,7 @@ class Matching:
         """(N,): the box is right or wrong at IoU 0.5, and not on a crowd or a difficult object."""
         return self.right | (self.claims < 0)
 
-    def coco(self, size: str = "all") -> Outcome:
+    def coco(self, size: str = "all") -> Judgement:
         """Judge at IOU_THRESHOLDS, counting only objects in one of AREA_RANGES."""
         low, high = AREA_RANGES[size]
         required = self.objects.required & (self.objects.areas >= low)
@@ -72,9 +72,9 @@ class Matching:
         box_areas = areas(self.boxes.boxes_xyxy)
         right = np.append(required, False)[claims] & self._within_coco_limit
         wrong = (claims < 0) & (self._within_coco_limit & (box_areas >= low) & (box_areas <= high))
-        return Outcome(right, wrong, required)
+        return Judgement(right, wrong, required)
 
-    def voc(self) -> Outcome:
+    def voc(self) -> Judgement:
         """Judge at IoU 0.5. A box whose closest object is taken does not try the next closest."""
         objects = self.objects
         closest = np.full(len(self.boxes.scores), -1)
@@ -86,7 +86,7 @@ class Matching:
         on_required = np.append(objects.required, False)[closest]
         right = on_required & (ranks_in_groups(closest) == 0)
         wrong = (closest < 0) | (on_required & ~right)
-        return Outcome(right[None], wrong[None], objects.required)
+        return Judgement(right[None], wrong[None], objects.required)
 
     @cached_property
     def _within_coco_limit(self) -> np.ndarray:
@@ -153,7 +153,7 @@ def match(
 
 
 def _overlaps(boxes_xyxy: np.ndarray, objects_xyxy: np.ndarray, crowd: np.ndarray) -> np.ndarray:
-    """Row by row: IoU, or the share of the box that a crowd covers."""
+    """Row by row: IoU, or the fraction of the box that a crowd covers."""
     sides = np.minimum(boxes_xyxy[:, 2:], objects_xyxy[:, 2:])
     sides -= np.maximum(boxes_xyxy[:, :2], objects_xyxy[:, :2])
     np.maximum(sides, 0, out=sides)

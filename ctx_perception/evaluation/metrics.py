@@ -1,4 +1,4 @@
-"""The figures of one set of detections. Shares are in percent, and NaN means undefined."""
+"""The figures of one set of detections. Fractions are in percent, and NaN means undefined."""
 
 import math
 

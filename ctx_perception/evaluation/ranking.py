@@ -1,4 +1,4 @@
-"""Figures read from the judged boxes in order of score, at IoU 0.5. Shares are in percent."""
+"""Figures read from the judged boxes in order of score, at IoU 0.5. Fractions are in percent."""
 
 from dataclasses import dataclass
 
@@ -67,7 +67,7 @@ class Ranking:
         return int(np.searchsorted(self._found, objects)) if objects <= self._found[-1] else None
 
     def reliability(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each score bin that has boxes: their number, mean score and share that is right."""
+        """For each score bin that has boxes: their number, mean score and precision."""
         shown = self.scores >= CALIBRATION_FLOOR
         scores = self.scores[shown]
         bins = np.minimum(scores * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)

@@ -3,12 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ctx_perception.evaluation import findings
+from ctx_perception.evaluation.collect import Reading
 from ctx_perception.evaluation.comparison import Comparison
 from ctx_perception.evaluation.gallery import galleries
-from ctx_perception.evaluation.gathering import Reading
-from ctx_perception.evaluation.page import Block, Plot, Text, new_figure, write_page
 from ctx_perception.evaluation.ranking import Ranking
+from ctx_perception.evaluation.results import Summary
+from ctx_perception.evaluation.summary import (
+    change_tables,
+    class_table,
+    overview,
+    stream_tables,
+    verdict,
+)
+from ctx_perception.reporting.page import Block, Plot, Text, new_figure, write_page
 
 _CURVE_POINTS = 600
 RAW_COLOUR = "#687385"
@@ -18,20 +25,20 @@ def write_report(
     path: Path,
     inputs: Sequence[Path],
     comparison: Comparison,
-    summary: findings.Summary,
+    summary: Summary,
     reading: Reading,
 ) -> None:
     blocks: list[Block] = []
-    if summary["notes"]:
-        blocks.append(Text("Notes", summary["notes"]))
+    if summary.notes:
+        blocks.append(Text("Notes", summary.notes))
     if comparison.matchings:
         blocks.append(_curves(comparison))
-    blocks += [*findings.overview(summary), *findings.stream_tables(summary)]
+    blocks += [*overview(summary), *stream_tables(summary)]
     if comparison.matchings:
-        blocks.append(findings.class_table(summary))
-    blocks += [*findings.change_tables(summary), *galleries(comparison, reading)]
+        blocks.append(class_table(summary))
+    blocks += [*change_tables(summary), *galleries(comparison, reading)]
     more = f" and {len(inputs) - 1} more" if len(inputs) > 1 else ""
-    lead, tone = findings.verdict(summary)
+    lead, tone = verdict(summary)
     write_page(path, f"Evaluation of {inputs[0].resolve().name}{more}", lead, blocks, tone)
 
 

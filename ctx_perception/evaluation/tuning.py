@@ -1,15 +1,14 @@
 """Choosing `iterations` and the thresholds on half of the labelled frames."""
 
-import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from pathlib import Path
 
 import numpy as np
 
 from ctx_perception.core.errors import InputError
+from ctx_perception.core.labels import canonical
 from ctx_perception.evaluation.bootstrap import FEWEST_UNITS, resampling_units
 from ctx_perception.evaluation.comparison import ranked
 from ctx_perception.evaluation.evidence import Evidence, LabelledFrame
@@ -17,7 +16,7 @@ from ctx_perception.evaluation.matching import Matching
 from ctx_perception.evaluation.metrics import mean_ap
 from ctx_perception.evaluation.ranking import Ranking
 from ctx_perception.evaluation.tables import ObjectTable
-from ctx_perception.formats.output import atomic_output
+from ctx_perception.refiner.refiner import Refiner
 from ctx_perception.refiner.settings import RefinerSettings
 
 ITERATIONS = (1, 2, 3, 5)
@@ -70,12 +69,30 @@ def tune(
         settings = variants[best]
         if not settings.iterations:
             break
+    notes = []
     if settings.iterations:
-        threshold = safe_threshold(raw, tried[best], settings.protected_classes)
-        settings = replace(settings, min_score=math.floor(1000 * threshold) / 1000)
+        refiner = Refiner(settings)
+        threshold = safe_threshold(raw, tried[best], refiner.settings.protected_classes)
+        unlabelled = _unlabelled_classes(refiner, objects)
+        if unlabelled and threshold >= refiner.min_score:
+            notes.append(
+                f"min_score stays at {refiner.min_score:g}. It also applies to {len(unlabelled)} "
+                f"classes without labelled objects, such as {unlabelled[0]}, which a higher one "
+                "could hide. If the robot needs only the labelled classes, name them in --classes."
+            )
+        else:
+            settings = replace(settings, min_score=math.floor(1000 * threshold) / 1000)
     evidence = run([settings])
     choosing, held_out = split(evidence.labelled)
-    return Tuning(settings, replace(evidence, labelled=held_out), len(choosing), trials)
+    evidence = replace(evidence, labelled=held_out, notes=evidence.notes + notes)
+    return Tuning(settings, evidence, len(choosing), trials)
+
+
+def _unlabelled_classes(refiner: Refiner, objects: ObjectTable) -> list[str]:
+    """The classes that the refiner would publish, and that the labels say nothing about."""
+    labelled = set(map(canonical, compress(objects.names, objects.counts())))
+    published = map(refiner.class_name, refiner.settings.classes or refiner.model.info.classes)
+    return [name for name in published if canonical(name) not in labelled]
 
 
 def split(frames: Sequence[LabelledFrame]) -> tuple[list[LabelledFrame], list[LabelledFrame]]:
@@ -84,7 +101,7 @@ def split(frames: Sequence[LabelledFrame]) -> tuple[list[LabelledFrame], list[La
     useful = np.unique(units[[len(frame.truth.labels) > 0 for frame in frames]])
     if len(useful) < FEWEST_UNITS:
         raise InputError(
-            f"Choosing settings needs at least {FEWEST_UNITS} separate pictures or stretches of "
+            f"Choosing settings needs at least {FEWEST_UNITS} separate images or stretches of "
             f"video with labelled objects, and there are {len(useful)}. Label more frames."
         )
     order = np.random.default_rng(0).permutation(units.max() + 1)
@@ -112,21 +129,3 @@ def recall_threshold(raw: Matching, refined: Matching, protected: Sequence[str])
         needed = after.scores[after.right & np.isin(after.classes, group)][:wanted]
         threshold = needed.min(initial=threshold)
     return float(threshold)
-
-
-def write_parameters(path: Path, tuning: Tuning) -> None:
-    """Write a ROS 2 parameter file for a context node in any namespace."""
-    lines = [
-        f"# Chosen by `ctx-perception evaluate` on {tuning.chosen_on} labelled frames.",
-        "/**/context_node:",
-        "  ros__parameters:",
-    ]
-    for name, value in tuning.values().items():
-        if name in ("model", "label_file") and Path(str(value)).is_file():
-            value = str(Path(str(value)).resolve())
-        # JSON's values are YAML's too. ROS cannot tell the type of an empty list.
-        lines.append(
-            f"    {name}: {json.dumps([''] if value == () else value, ensure_ascii=False)}"
-        )
-    with atomic_output(path) as draft:
-        draft.write_text("\n".join(lines) + "\n", encoding="utf-8")

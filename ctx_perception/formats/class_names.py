@@ -41,6 +41,11 @@ def read_class_names(path: Path) -> tuple[str, ...]:
     return tuple(names.get(number, "") for number in range(count))
 
 
+def is_numbered(class_ids: str, label_file: str) -> bool:
+    """Whether the settings of these names say what the detector's class numbers mean."""
+    return class_ids != "names" or bool(label_file)
+
+
 def _numbered(lines: list[str]) -> dict[int, str]:
     """Read lines such as `2  car`. Empty if the numbers belong to the names, as in `30 mph`."""
     pairs = [(int(m[1]), m[2].strip("'\"")) for m in map(_NUMBERED.fullmatch, lines) if m]

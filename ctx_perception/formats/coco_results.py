@@ -129,6 +129,11 @@ class ResultFile:
         """How many images have rows but are not in the list."""
         return len(self._unlisted)
 
+    @property
+    def unusable_count(self) -> int:
+        """How many rows were left out, once all frames have been read."""
+        return len(self._faults)
+
     def rewritten(self, row: int, columns: list[int], scores: list[float], track: str) -> bytes:
         """Return a row with its hypotheses in a new order and rescored; other fields stay."""
         known = self._rows[row]

@@ -45,7 +45,7 @@ def photo_frames(folder: Path, files: Sequence[Path] | None = None) -> list[tupl
 
 
 def listed_frames(images: ImageList, folder: Path) -> list[Frame]:
-    """Return the listed images whose pictures the folder holds."""
+    """Return the listed images whose images the folder holds."""
     frames = [images.frame(image, Detections.empty(), folder) for image in images.images]
     found = [frame for frame in frames if frame.load_image]
     if not found:

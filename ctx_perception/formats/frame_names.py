@@ -1,6 +1,6 @@
 """Names for a bag's frames that survive a trip through a labelling tool.
 
-A name ends in the camera, the stamp and a checksum of the picture. Tools put folders, prefixes
+A name ends in the camera, the stamp and a checksum of the image. Tools put folders, prefixes
 and suffixes around it, and the bag may be renamed or recorded again; those three stay.
 """
 
@@ -18,24 +18,24 @@ _YEAR_2001_NS = 10**18
 class FrameName(NamedTuple):
     camera: str
     stamp_ns: int
-    picture: str
+    checksum: str
 
     def could_be(self, other: "FrameName") -> bool:
         """Whether two frames with one stamp but different checksums can be the same frame.
 
         A wall-clock stamp is unique to a camera's frame. Simulated time starts again in every
-        recording, so there a different picture means a different frame.
+        recording, so there a different image means a different frame.
         """
         return self.camera == other.camera and (
-            self.stamp_ns >= _YEAR_2001_NS or NO_PICTURE in (self.picture, other.picture)
+            self.stamp_ns >= _YEAR_2001_NS or NO_PICTURE in (self.checksum, other.checksum)
         )
 
 
-def frame_name(recording: str, camera: str, stamp_ns: int, picture: str) -> str:
+def frame_name(recording: str, camera: str, stamp_ns: int, checksum: str) -> str:
     # Short and plain: Label Studio cuts names at 100 characters and drops unusual ones.
     prefix = re.sub(r"[^A-Za-z0-9_]+", "_", recording)[:28]
     camera_sum = zlib.crc32(camera.encode(errors="replace")) & 0xFFFF
-    return f"{prefix}-{camera_sum:04x}-{max(stamp_ns, 0):019d}-{picture}"
+    return f"{prefix}-{camera_sum:04x}-{max(stamp_ns, 0):019d}-{checksum}"
 
 
 def picture_checksum(data: np.ndarray) -> str:

@@ -89,7 +89,7 @@ class ImageList:
             same = [image for known, image in candidates if known == frame]
             fitting = (
                 same
-                or [image for known, image in candidates if known.picture == frame.picture]
+                or [image for known, image in candidates if known.checksum == frame.checksum]
                 or [image for known, image in candidates if known.could_be(frame)]
             )
             return fitting[0] if same or len(fitting) == 1 else None
@@ -174,7 +174,7 @@ def image_loader(file: Path | None) -> Callable[[], np.ndarray] | None:
 
 
 def find_image(folder: Path | None, file_name: str, by_base_name: bool = True) -> Path | None:
-    """Return a listed picture's file, or None if the folder does not hold it."""
+    """Return a listed image's file, or None if the folder does not hold it."""
     if folder is None or not file_name:
         return None
     name = file_name.replace("\\", "/")

@@ -25,7 +25,7 @@ def read_frames(
     Args:
         images: Sizes, streams and category names for a result file. Listed images without rows
             are yielded as empty frames.
-        image_dir: Where the listed pictures are.
+        image_dir: Where the listed images are.
         topic: A bag's Detection2DArray topic; needed only if it has several.
         refined: From a bag with both `detections_raw` and `detections`, read the second.
         numbered: A result file's category ids are the detector's class numbers, and stay so.
@@ -84,6 +84,6 @@ def read_labelled(
     if not frames:
         raise InputError(
             f"{detections} and {labels.images.path} share no image. For a bag, label the "
-            "pictures that `ctx-perception frames` exports, and keep their names."
+            "images that `ctx-perception frames` exports, and keep their names."
         )
     return LabelledSet(labels.classes, list(frames.values()), truths)

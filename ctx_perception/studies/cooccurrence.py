@@ -33,7 +33,7 @@ class Cooccurrence:
 
     @property
     def conditional(self) -> np.ndarray:
-        """(C, C): [a, b] is the share of the scenes with an a that also hold a b."""
+        """(C, C): [a, b] is the fraction of the scenes with an a that also hold a b."""
         return self.together / self.scenes_with[:, None]
 
     @property

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ctx_perception.core.relations import FAMILIES, RELATIONS
-from ctx_perception.evaluation.page import Cell, Plot, Table, new_figure
 from ctx_perception.formats.output import atomic_output
+from ctx_perception.reporting.page import Cell, Plot, Table, new_figure
 from ctx_perception.studies.cooccurrence import Cooccurrence
 
 _SHOWN_PAIRS, _SHOWN_CLASSES = 20, 80

@@ -1,4 +1,4 @@
-"""One result counted in two ways: the paper's, and the standard one. Shares are in percent.
+"""One result counted in two ways: the paper's, and the standard one. Fractions are in percent.
 
 The paper scores only the boxes that survive, so each method is judged on different boxes, and an
 object that no box finds costs nothing. It does not define its mAP. Its baseline rises with the

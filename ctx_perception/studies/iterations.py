@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from ctx_perception.core.frames import LabelledSet
-from ctx_perception.evaluation.page import Block, Plot, Table, new_figure
 from ctx_perception.refiner.settings import RefinerSettings
+from ctx_perception.reporting.page import Block, Plot, Table, new_figure
 from ctx_perception.studies.counting import count
 from ctx_perception.studies.paper_model import paper_settings
 from ctx_perception.studies.stills import refine_stills

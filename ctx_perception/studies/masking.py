@@ -1,4 +1,4 @@
-"""Nemes and Jordan's study: the share of its AP that each class keeps when another is masked."""
+"""Nemes and Jordan's study: the fraction of its AP that each class keeps when another is masked."""
 
 import itertools
 import math
@@ -23,10 +23,10 @@ class Masking:
     """One detector's figures.
 
     Attributes:
-        ap: COCO AP in percent on the unmasked pictures, for each class that has objects.
+        ap: COCO AP in percent on the unmasked images, for each class that has objects.
         instances: How many objects each of those classes has.
         retained: By masked class, then by class: percent of its AP. None where that AP was 0.
-        exposed: By masked class, then by class: its objects in the pictures that the mask changed.
+        exposed: By masked class, then by class: its objects in the images that the mask changed.
         min_instances: A figure that rests on fewer objects is unreliable.
     """
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ctx_perception.evaluation.page import Block, Cell, Plot, Table, format_cell, new_figure
+from ctx_perception.reporting.page import Block, Cell, Plot, Table, format_cell, new_figure
 from ctx_perception.studies.masking import MIN_AP, TOP, Masking, agreements
 
 _COLUMNS = ("Class", "Objects", "AP", "Most influential mask", "Second", "Third")

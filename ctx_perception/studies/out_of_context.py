@@ -1,7 +1,7 @@
 """Plant objects in other scenes, and see whether the scene graph's fit singles them out.
 
 Every object is scored at home and again as a plant, with the same class, score, size and place in
-the picture. As a plant it takes the seat of another object, drawn at random, so that it has as
+the image. As a plant it takes the seat of another object, drawn at random, so that it has as
 many neighbours on average: crowded scenes hold more objects, and mere company would give it away.
 """
 
@@ -19,9 +19,9 @@ from ctx_perception.core.labels import canonical
 from ctx_perception.core.relations import OVERLAP_IOU
 from ctx_perception.evaluation.bootstrap import resampling_units
 from ctx_perception.evaluation.matching import match
-from ctx_perception.evaluation.page import Block, Plot, Table, new_figure
 from ctx_perception.evaluation.ranking import auc
 from ctx_perception.refiner.refiner import Refiner
+from ctx_perception.reporting.page import Block, Plot, Table, new_figure
 from ctx_perception.studies.cooccurrence import Cooccurrence
 
 HOSTS = {"absent": "scenes without its class", "any": "any other scene"}
@@ -119,7 +119,7 @@ def measure(
 
 
 def plant(donor: Frame, row: int, host: Frame, instead_of: int) -> Frame:
-    """Return the host less one box, and last the donor's, at the same share of the picture."""
+    """Return the host less one box, and last the donor's, at the same fraction of the image."""
     box, there = (
         donor.detections[row],
         host.detections[np.arange(len(host.detections)) != instead_of],
@@ -178,8 +178,8 @@ def tables(result: dict[str, Any]) -> list[Table]:
         for side in ("planted", "at home")
     ]
     note = (
-        "In percent. Distance closed is the share of co-occurrence's distance from an AUC of 100 "
-        "that the fit makes up. The neighbour count is a control: near 50 for any scene."
+        "In percent. Distance closed is the fraction of co-occurrence's distance from an AUC of "
+        "100 that the fit makes up. The neighbour count is a control: near 50 for any scene."
     )
     return [Table("Planted objects", ["planted in", *(HOSTS[kind] for kind in hosts)], rows, note)]
 

@@ -24,7 +24,7 @@ class Examples:
         bits: (N, B) bool: each relation to each class.
         right: (N,) bool, at IoU 0.5.
         classes: (N,) the box's own class, which is no input.
-        units: (N,) boxes of one picture or stretch of video have the same number.
+        units: (N,) boxes of one image or stretch of video have the same number.
     """
 
     scores: np.ndarray
@@ -64,13 +64,13 @@ class PaperNetwork(nn.Module):
 
 
 def fit_network(examples: Examples, seed: int) -> PaperNetwork:
-    """Fit by Adam, and keep the weights that do best on pictures set aside."""
+    """Fit by Adam, and keep the weights that do best on images set aside."""
     torch.manual_seed(seed)
     random = np.random.default_rng(seed)
     units = random.permutation(np.unique(examples.units))
     if len(units) < 2:
         raise InputError(
-            "Training needs boxes from several pictures or stretches of video. Label more."
+            "Training needs boxes from several images or stretches of video. Label more."
         )
     aside = np.isin(examples.units, units[: max(1, round(VALIDATION_SHARE * len(units)))])
     fitting, checking = np.flatnonzero(~aside), np.flatnonzero(aside)

@@ -8,8 +8,8 @@ import numpy as np
 
 from ctx_perception.core.relations import FAMILIES, RELATIONS
 from ctx_perception.evaluation.average_precision import mean_known
-from ctx_perception.evaluation.page import Block, Plot, Table, new_figure
 from ctx_perception.evaluation.ranking import class_auc
+from ctx_perception.reporting.page import Block, Plot, Table, new_figure
 from ctx_perception.studies.paper_network import Examples, fit_network
 
 # The paper's combinations, and all six families together.

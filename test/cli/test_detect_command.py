@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace as Fields
 
 import bag_builders as build
 import cv2
@@ -7,6 +8,8 @@ import pytest
 from bag_builders import START_NS, read_back, recording, write_ros1, write_ros2
 from command_line import fail, succeed
 from PIL import Image
+from rosbags.interfaces import QosDurability
+from rosbags.rosbag2 import Reader
 from tiny_detectors import SIDE, person_and_skis
 
 from ctx_perception.formats.sources import read_frames
@@ -100,11 +103,44 @@ def test_a_bag_keeps_its_stamps_and_a_bad_image_is_skipped(detect, tmp_path, wri
     ]
     assert "truncated" in detect(write(tmp_path / "run.bag", messages), to="out")
     after = read_back(tmp_path / "out")
-    assert set(after) == {"/cam/camera_info", "/cam/image", "/detections_raw"}
+    assert set(after) == {"/cam/camera_info", "/cam/image", "/cam/depth", "/detections_raw"}
     assert [
         (log_ns, array.header.stamp.nanosec, array.header.frame_id, len(array.detections))
         for log_ns, array in after["/detections_raw"]
     ] == [(100, 0, "left", 1), (300, 5, "left", 0)]
+
+
+@pytest.mark.parametrize(
+    ("write", "msgtype"),
+    [
+        (write_ros2, "tf2_msgs/msg/TFMessage"),
+        (write_ros1, "tf2_msgs/msg/TFMessage"),
+        (write_ros1, "tf/msg/tfMessage"),
+    ],
+)
+def test_a_bag_keeps_its_transforms(detect, tmp_path, write, msgtype):
+    shift = Fields(translation=Fields(x=1.5, y=0, z=0), rotation=Fields(x=0, y=0, z=0, w=1))
+    link = Fields(header=build.header(START_NS, "base"), child_frame_id="front", transform=shift)
+    static = "/tf_static", 1, (msgtype, Fields(transforms=[link, link]))
+    detect(write(tmp_path / "run.bag", [static, *recording(1, topic=None)]), to="out")
+    [(_, message)] = read_back(tmp_path / "out")["/tf_static"]
+    assert [
+        (t.header.frame_id, t.child_frame_id, t.transform.translation.x) for t in message.transforms
+    ] == [("base", "front", 1.5)] * 2
+    if write is write_ros1:
+        with Reader(tmp_path / "out") as reader:
+            [qos] = reader.topics["/tf_static"].connections[0].ext.offered_qos_profiles
+        assert qos.durability == QosDurability.TRANSIENT_LOCAL
+
+
+def test_the_count_is_of_the_boxes_written(detect, photos, tmp_path):
+    listing = {
+        "images": [{"id": 1, "file_name": "hall.PNG"}],
+        "categories": [{"id": 1, "name": "cone"}],
+    }
+    (tmp_path / "list.json").write_text(json.dumps(listing))
+    said = detect(photos, "--images", tmp_path / "list.json", to="out.json")
+    assert "Left out 1 boxes" in said and "1 frames, 0 boxes" in said
 
 
 def test_several_cameras_are_listed(detect, tmp_path):

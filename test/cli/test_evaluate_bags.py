@@ -114,7 +114,7 @@ def test_a_rerun_skips_the_bags_that_have_not_changed(capsys, tmp_path):
     assert "2 of 2 bags were evaluated before" in second.err
     assert second.out == first.out
 
-    next((tmp_path / "cache" / "evaluations").iterdir()).write_text('{"names": ')
+    next((tmp_path / "cache" / "evaluations").rglob("*.json")).write_text('{"names": ')
     repaired = run(capsys, *command)
     assert ("1 of 2 bags" in repaired.err, repaired.out) == (True, first.out)
     assert "evaluated before" not in succeed(capsys, *command, "--iterations", 2)

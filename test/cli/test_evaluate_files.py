@@ -160,6 +160,19 @@ def test_tuning_writes_the_settings_that_it_reports_on(capsys, crowded, tmp_path
     assert found["tuning"]["frames"] == found["labelled frames"] == 15
 
 
+def test_tuning_replaces_only_its_own_unedited_file(capsys, crowded, tmp_path):
+    raw, labels = crowded
+    command = "evaluate", raw, "--labels", labels, "--tune", (path := tmp_path / "robot.yaml")
+    succeed(capsys, *command)
+    succeed(capsys, *command)
+    for text in (path.read_text() + "    coast: 0.5\n", "/**:\n  ros__parameters: {coast: 0.5}\n"):
+        path.write_text(text)
+        assert "would be lost" in fail(capsys, *command)
+        assert path.read_text() == text
+    path.write_text("cat\n")
+    assert "would replace the input" in fail(capsys, *command, "--label-file", path)
+
+
 def test_mistakes_get_one_clear_line(capsys, crowded, tmp_path):
     raw, labels = crowded
     few, few_labels = write(tmp_path, "few", [boxes((*CAT, 0.9))] * 2)

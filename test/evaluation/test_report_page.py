@@ -73,7 +73,7 @@ def test_the_page_stands_alone_and_names_stay_text(capsys, tmp_path, arguments):
 
 def test_a_damaged_picture_costs_only_its_place_in_the_gallery(capsys, tmp_path, arguments):
     (tmp_path / "20.png").write_bytes(b"damaged")
-    assert "A picture is left out" in succeed(capsys, *arguments)
+    assert "An image is left out" in succeed(capsys, *arguments)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert ("Biggest wins" in page, "Worst mistakes" in page) == (True, False)
 

@@ -19,19 +19,25 @@ def labelled(key, versions, stamp_ns=None):
     return LabelledFrame("walk", key, "", stamp_ns, False, truth(CAT), outputs)
 
 
-def tuned(outcome):
+def tuned(outcome, classes=("cat",)):
     """Tune where `outcome(settings, frame number)` is what refining gives."""
 
     def run(variants):
         frames = [labelled(f, [FAIR, *(outcome(s, f) for s in variants)]) for f in range(20)]
         return Evidence(["raw", "refined"], [Tally(), Tally()], 20, frames)
 
-    return tune(RefinerSettings(iterations=1, relabel_below=0.4), None, run)
+    return tune(RefinerSettings(iterations=1, relabel_below=0.4, classes=classes), None, run)
 
 
 def test_the_fewest_iterations_that_do_best_are_chosen():
     settings = tuned(lambda s, _: GOOD if s.iterations >= 3 else FAIR).settings
     assert (settings.iterations, settings.relabel_below, settings.min_score) == (3, 0.4, 0.812)
+
+
+def test_labels_of_one_class_do_not_raise_the_threshold_of_the_others():
+    tuning = tuned(lambda s, _: GOOD if s.iterations else FAIR, classes=())
+    assert "min_score" not in tuning.values()
+    assert "79 classes without labelled objects" in tuning.held_out.notes[0]
 
 
 def test_relabelling_that_hurts_is_turned_down():

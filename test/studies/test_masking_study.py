@@ -11,13 +11,13 @@ import pytest
 from pycocotools import mask as coco
 from tiny_detectors import person_and_skis, ultralytics_output, yolo_file
 
-from ctx_perception.cli.masking_run import MaskingRun
 from ctx_perception.core.errors import CtxError, InputError
 from ctx_perception.detectors.base import Detector
 from ctx_perception.detectors.settings import DetectorSettings
 from ctx_perception.formats.coco_masks import RunLengths, rasterise
 from ctx_perception.studies.masked_runs import own_pixels
 from ctx_perception.studies.masking import Masking, agreements
+from ctx_perception.studies.masking_run import MaskingRun
 
 BOXES = {1: (8, 8, 16, 32), 2: (32, 40, 24, 8)}
 COLOURS = {1: (255, 0, 0), 2: (0, 0, 255)}

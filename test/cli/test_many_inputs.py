@@ -7,6 +7,7 @@ from command_line import fail, run, succeed
 from distributed import LocalCluster
 
 from ctx_perception.models.catalog import model_path
+from ctx_perception.parallel import resume
 
 
 @pytest.fixture
@@ -62,6 +63,28 @@ def test_a_rerun_skips_finished_work_but_not_stale_work(bags, tmp_path, capsys):
     os.utime(model, ns=(1, 1))
     assert written() == 3
     assert written("--min-score", 0.9) == 3
+
+
+def test_new_code_makes_finished_work_stale(bags, tmp_path, capsys, monkeypatch):
+    def written_with(code):
+        (package := tmp_path / code).mkdir(exist_ok=True)
+        (package / "module.py").write_text(code)
+        monkeypatch.setattr(resume, "_PACKAGE", package)
+        return succeed(capsys, "refine", *bags, "-o", tmp_path / "out", "--workers", 1).count(
+            "Wrote"
+        )
+
+    assert [written_with(code) for code in ("old", "old", "new")] == [3, 0, 3]
+
+
+def test_a_link_in_the_output_folder_does_not_lead_to_an_input(tmp_path, capsys):
+    sources = [tmp_path / "a.json", tmp_path / "b.json"]
+    for source in sources:
+        source.write_text("[ ]")
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "a.json").symlink_to(sources[1])
+    assert "is a link" in fail(capsys, "refine", *sources, "-o", tmp_path / "out")
+    assert sources[1].read_text() == "[ ]"
 
 
 def test_several_inputs_need_a_folder(bags, tmp_path, capsys):

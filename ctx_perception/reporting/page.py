@@ -46,10 +46,10 @@ class Plot:
 
 @dataclass(frozen=True)
 class Gallery:
-    """Pictures as (JPEG bytes, caption)."""
+    """Images as (JPEG bytes, caption)."""
 
     title: str
-    pictures: Sequence[tuple[bytes, str]]
+    images: Sequence[tuple[bytes, str]]
     note: str = ""
 
 

@@ -1,26 +1,26 @@
-"""Spreading work over Dask, and knowing which work is already done."""
+"""Mapping a function over jobs, in local processes or on a Dask cluster."""
 
-import hashlib
 import logging
 import os
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from ctx_perception import __version__
-from ctx_perception.cli.options import progress
 from ctx_perception.core.errors import CtxError
+from ctx_perception.core.progress import Progress, silent
+from ctx_perception.core.settings import Settings
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+S = TypeVar("S", bound=Settings)
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Outcome(Generic[Item, Result]):
+class JobResult(Generic[Item, Result]):
     """What came of one item: a result, or else one line on why there is none."""
 
     item: Item
@@ -28,22 +28,23 @@ class Outcome(Generic[Item, Result]):
     error: str | None = None
 
 
-def spread(
+def map_jobs(
     function: Callable[[Item], Result],
     items: Sequence[Item],
     *,
     scheduler: str | None = None,
     workers: int | None = None,
     description: str = "Working",
-) -> Generator[Outcome[Item, Result], None, None]:
-    """Yield an outcome for each item, in their order. One failure does not stop the others.
+    progress: Progress = silent,
+) -> Generator[JobResult[Item, Result], None, None]:
+    """Yield what came of each item, in their order. One failure does not stop the others.
 
     The function and the items must pickle. A single item or worker runs in this process.
     """
     workers = min(workers or core_count(), len(items))
     if not items or (scheduler is None and workers == 1):
         for item in progress(items, description) if len(items) > 1 else items:
-            yield Outcome(item, *_attempt(function, item))
+            yield JobResult(item, *_attempt(function, item))
         return
     with _client(scheduler, workers) as client:
         futures = [client.submit(_attempt_remotely, function, item, pure=False) for item in items]
@@ -54,22 +55,15 @@ def spread(
                 result, error, messages = None, f"{type(failure).__name__}: {failure}", []
             for level, message in messages:
                 log.log(level, "%s", message)
-            yield Outcome(item, result, error)
+            yield JobResult(item, result, error)
 
 
-def fingerprint(*parts: object) -> str:
-    """Return a digest that changes with this package's version and with any part.
-
-    A Path counts by the names, sizes and change times of its files; anything else by its repr.
-    """
-    digest = hashlib.sha256(__version__.encode())
-    for part in parts:
-        if isinstance(part, Path):
-            files = sorted(part.rglob("*")) if part.is_dir() else [part]
-            stats = [(file, file.stat()) for file in files if file.is_file()]
-            part = [(str(file.resolve()), stat.st_size, stat.st_mtime_ns) for file, stat in stats]
-        digest.update(repr(part).encode(errors="replace") + b"\0")
-    return digest.hexdigest()[:32]
+def portable(settings: S, *names: str) -> S:
+    """Make these settings absolute where they name a file: a worker runs in another folder."""
+    paths = {name: Path(value).expanduser() for name in names if (value := getattr(settings, name))}
+    return replace(
+        settings, **{n: str(path.resolve()) for n, path in paths.items() if path.exists()}
+    )
 
 
 def core_count() -> int:

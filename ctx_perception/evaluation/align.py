@@ -11,7 +11,7 @@ from ctx_perception.formats.image_list import ImageList
 LOOK_AHEAD_FRAMES = 1000
 
 
-class ResultFollower:
+class ResultAligner:
     """A result file has no rows for a frame that lost all its boxes."""
 
     def __init__(self, frames: Iterable[Frame], listing: ImageList | None) -> None:
@@ -26,7 +26,7 @@ class ResultFollower:
         return self._by_key.get(key) or Detections.empty()
 
 
-class BagFollower:
+class BagAligner:
     """Reads a bag alongside another, in bounded memory. Either may lack frames of the other."""
 
     def __init__(self, frames: Iterable[Frame]) -> None:

@@ -2,7 +2,7 @@ import pytest
 from scoring_scenes import boxes, square
 
 from ctx_perception.core.frames import Frame
-from ctx_perception.evaluation import following
+from ctx_perception.evaluation import align
 
 
 def frames(stamps, cameras="a"):
@@ -27,9 +27,9 @@ def frames(stamps, cameras="a"):
         (frames(range(40)), [], 0),
     ],
 )
-def test_a_bag_is_followed_past_gaps_longer_than_the_look_ahead(monkeypatch, first, second, paired):
-    monkeypatch.setattr(following, "LOOK_AHEAD_FRAMES", 8)
-    follower = following.BagFollower(second)
-    pairs = [(frame, found) for frame in first if (found := follower.take(frame)) is not None]
+def test_a_bag_is_aligned_past_gaps_longer_than_the_look_ahead(monkeypatch, first, second, paired):
+    monkeypatch.setattr(align, "LOOK_AHEAD_FRAMES", 8)
+    aligner = align.BagAligner(second)
+    pairs = [(frame, found) for frame in first if (found := aligner.take(frame)) is not None]
     assert len(pairs) == paired
     assert all((f.stamp_ns, f.camera) == (d.boxes_xyxy[0, 0], d.labels[0, 0]) for f, d in pairs)

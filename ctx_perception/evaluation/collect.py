@@ -1,8 +1,8 @@
-"""One pass over a recording: refine it or follow its other versions, and keep what is labelled."""
+"""One pass over a recording: refine it or align its other versions, and keep what is labelled."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,10 +12,12 @@ from ctx_perception.core import limits
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
+from ctx_perception.core.progress import Progress, silent
+from ctx_perception.evaluation.align import BagAligner, ResultAligner
 from ctx_perception.evaluation.evidence import Evidence, LabelledFrame, Output, Tally
-from ctx_perception.evaluation.following import BagFollower, ResultFollower
 from ctx_perception.evaluation.relabelling import source_rows
 from ctx_perception.formats.bags.frames import RAW, beside
+from ctx_perception.formats.class_names import is_numbered
 from ctx_perception.formats.image_list import ImageList
 from ctx_perception.formats.labels import Labels
 from ctx_perception.formats.sources import has_refined, read_frames
@@ -34,6 +36,7 @@ class Reading:
 
     Attributes:
         settings: Says what numeric class ids mean.
+        size_wh: The size of the image that the boxes lie in, where it is not the camera's.
     """
 
     settings: RefinerSettings
@@ -41,26 +44,39 @@ class Reading:
     images: ImageList | None = None
     image_dir: Path | None = None
     topic: str | None = None
+    size_wh: tuple[int, int] | None = None
 
     @property
     def listing(self) -> ImageList | None:
         return self.images or (self.labels.images if self.labels else None)
 
     def frames(self, path: Path) -> Iterator[Frame]:
-        return read_frames(path, images=self.listing, image_dir=self.image_dir, topic=self.topic)
+        frames = read_frames(
+            path,
+            images=self.listing,
+            image_dir=self.image_dir,
+            topic=self.topic,
+            numbered=self._is_numbered(path),
+        )
+        return (replace(f, size_wh=self.size_wh) for f in frames) if self.size_wh else frames
 
-    def follower(self, path: Path) -> ResultFollower | BagFollower:
-        """Open a refined version of the frames."""
+    def aligner(self, path: Path, raw: Path) -> ResultAligner | BagAligner:
+        """Open a refined version of the frames of `raw`."""
         if is_json(path):
-            return ResultFollower(read_frames(path, images=self.listing), self.listing)
+            frames = read_frames(path, images=self.listing, numbered=self._is_numbered(raw))
+            return ResultAligner(frames, self.listing)
         topic = self.topic
         if topic and has_refined(path):  # `refine` renames the topic that it read
             topic = beside(topic, RAW)
-        return BagFollower(read_frames(path, topic=topic, refined=True))
+        return BagAligner(read_frames(path, topic=topic, refined=True))
+
+    def _is_numbered(self, raw: Path) -> bool:
+        """`refine` keeps a result file's class numbers, but turns a bag's into category ids."""
+        return is_json(raw) and is_numbered(self.settings.class_ids, self.settings.label_file)
 
 
 @dataclass(frozen=True)
-class Job:
+class Versions:
     """A raw recording and the versions to compare it with.
 
     Attributes:
@@ -83,51 +99,52 @@ class Job:
         ]
 
 
-def gather(
-    job: Job, reading: Reading, watch: Callable[[Iterable[Frame]], Iterable[Frame]] = iter
-) -> Evidence:
+def collect(versions: Versions, reading: Reading, progress: Progress = silent) -> Evidence:
     """Every frame is refined, so that memory sees the whole stream; only labelled ones are kept."""
-    refiners = [Refiner(settings) for settings in job.variants]
-    followers = [reading.follower(path) for path in job.others]
+    refiners = [Refiner(settings) for settings in versions.variants]
+    aligners = [reading.aligner(path, versions.raw) for path in versions.others]
     name_of = lru_cache(limits.MAX_CLASSES)(ClassMap((), reading.settings).name)
-    evidence = Evidence(job.names(), [Tally() for _ in job.names()])
+    evidence = Evidence(versions.names(), [Tally() for _ in versions.names()])
     notes: dict[str, None] = {}
-    seen, skipped = set(), 0
-    for frame in watch(reading.frames(job.raw)):
+    seen, skipped, unusable = set(), 0, 0
+    for frame in progress(reading.frames(versions.raw), "Frames"):
         refinements = [refiner.refine_frame(frame) for refiner in refiners]
-        recorded = [found for f in followers if (found := f.take(frame)) is not None]
-        if len(recorded) < len(followers):
+        recorded = [found for f in aligners if (found := f.take(frame)) is not None]
+        if len(recorded) < len(aligners):
             skipped += 1
             continue
-        raw = _leading(frame.detections, job.raw, name_of)
+        raw = _leading(frame.detections, versions.raw, name_of)
         outputs = [Output(raw, np.arange(len(raw)), np.ones(len(raw), bool))]
-        for path, found in zip(job.others, recorded, strict=True):
+        for path, found in zip(versions.others, recorded, strict=True):
             other = _leading(found, path, name_of)
             outputs.append(Output(other, source_rows(raw, other), np.ones(len(other), bool)))
         for refinement in refinements:
             outputs.append(outputs[0] if refinement.untouched else _output(refinement, name_of))
             if len(notes) < _MOST_NOTES:
-                notes.update(dict.fromkeys(refinement.notes))
+                notes.update(dict.fromkeys(map(str, refinement.notes)))
 
         evidence.frame_count += 1
+        unusable += len(frame.detections.left_out)
         for tally, output in zip(evidence.tallies, outputs, strict=True):
             tally.add(frame, raw, output)
         truth = reading.labels.truth(frame) if reading.labels else None
         if truth is not None and frame.key not in seen:  # a looped recording repeats its frames
             seen.add(frame.key)
-            place = os.path.abspath(job.raw), frame.key, frame.camera, frame.stamp_ns
+            place = os.path.abspath(versions.raw), frame.key, frame.camera, frame.stamp_ns
             evidence.labelled.append(LabelledFrame(*place, bool(frame.load_image), truth, outputs))
 
-    for path, follower in zip(job.others, followers, strict=True):
-        if not follower.found and (evidence.frame_count or skipped):
+    for path, aligner in zip(versions.others, aligners, strict=True):
+        if not aligner.found and (evidence.frame_count or skipped):
             raise InputError(
-                f"{job.raw} and {path} share no frame. Give the raw detections first and then "
+                f"{versions.raw} and {path} share no frame. Give the raw detections first and then "
                 "refined versions of them; for separate recordings, add --pool."
             )
     evidence.notes = list(notes)
+    if unusable:
+        evidence.notes.append(f"{unusable} unusable boxes of {versions.raw.name} are left out.")
     if skipped:
         evidence.notes.append(
-            f"{skipped} frames of {job.raw.name} have no refined version and are left out."
+            f"{skipped} frames of {versions.raw.name} have no refined version and are left out."
         )
     return evidence
 

@@ -2,7 +2,7 @@ import pytest
 from scoring_scenes import boxes, square, truth
 
 from ctx_perception.evaluation.matching import match
-from ctx_perception.evaluation.steadiness import Flicker, track_figures
+from ctx_perception.evaluation.temporal import Flicker, track_figures
 
 SEEN = {"c": [("cat", 0.9)], "d": [("dog", 0.9)], "f": [("cat", 0.2)], "-": []}
 SEEN["b"] = SEEN["c"] + SEEN["d"]

@@ -1,0 +1,98 @@
+"""What `evaluate` finds. Field names in JSON are those of `--json`; fractions are in percent."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from ctx_perception.evaluation.relabelling import Relabellings
+
+
+def _spaced(name: str) -> str:
+    return name.replace("_", " ")
+
+
+class Published(Struct, rename=_spaced):
+    """The accuracy of just the boxes that are output."""
+
+    ap: float = field(name="AP")
+    precision: float
+    recall: float
+    f1: float = field(name="F1")
+    false_positives: int
+
+
+class GainOverRaw(Struct, rename=_spaced):
+    """The gain in AP with its 95% interval. `raw_cut_to` is set where raw had to be shortened."""
+
+    ap: float = field(name="AP")
+    low: float
+    high: float
+    verdict: str
+    units: int
+    raw_ap: float = field(name="raw AP")
+    raw_cut_to: int | None
+
+
+class FlickerRates(Struct, rename=_spaced):
+    boxes: int
+    blinks: int
+    label_switches: int
+    blinks_per_1000_boxes: float
+    label_switches_per_1000_boxes: float
+
+
+class VersionResult(
+    Struct, rename=_spaced, omit_defaults=True, kw_only=True, forbid_unknown_fields=True
+):
+    """The figures of one version. None is one that was not measured, and NaN an undefined one."""
+
+    name: str
+    # With labels:
+    ap: float | None = field(default=None, name="AP")
+    ap50: float | None = field(default=None, name="AP50")
+    ap75: float | None = field(default=None, name="AP75")
+    best_f1: float | None = field(default=None, name="best F1")
+    threshold: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+    ece: float | None = field(default=None, name="ECE")
+    false_positives: int | float | None = None
+    ap_small: float | None = field(default=None, name="AP small")
+    ap_medium: float | None = field(default=None, name="AP medium")
+    ap_large: float | None = field(default=None, name="AP large")
+    voc_ap: float | None = field(default=None, name="VOC AP")
+    auc: float | None = field(default=None, name="AUC")
+    published: Published | None = None
+    classes: dict[str, dict[str, int | float]] | None = None
+    ap_by_stream: dict[str, float] | None = field(default=None, name="AP by stream")
+    # With labelled tracks:
+    dropouts: int | None = None
+    label_changes: int | None = None
+    # With labels, for a refined version:
+    gain: GainOverRaw | None = None
+    labels: Relabellings | None = None
+    # Without labels too:
+    boxes: int
+    changes: dict[str, int] | None = None
+    changes_by_class: dict[str, dict[str, int]] | None = None
+    flicker: FlickerRates | None = None
+
+
+class TuningResult(Struct):
+    """The chosen settings, the frames that chose them, and the AP of each value of each setting."""
+
+    settings: dict[str, Any]
+    frames: int
+    trials: dict[str, dict[str, float]]
+
+
+class Summary(Struct, rename=_spaced, omit_defaults=True):
+    """Every version's figures, raw first. `failed` says why each broken bag was left out."""
+
+    results: list[VersionResult]
+    frames: int
+    labelled_frames: int
+    objects: int
+    notes: list[str]
+    failed: dict[str, str]
+    tuning: TuningResult | None = None

@@ -1,1 +1,0 @@
-from ctx_perception.runtime.cache import cache_dir  # noqa: F401

@@ -1,0 +1,1 @@
+"""Running jobs in many processes, and resuming them."""
