@@ -1,4 +1,4 @@
-"""The image backbone, picture in to features out, beside stock PyTorch."""
+"""The image backbone, image in to features out, beside stock PyTorch."""
 
 import cv2
 import torch

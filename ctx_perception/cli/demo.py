@@ -5,29 +5,18 @@ from typing import Annotated
 
 import typer
 
-DEMO_FOLDER = Path("out/demo")
+from ctx_perception.demo import DEMO_FOLDER
+from ctx_perception.models.catalog import DEFAULT_DETECTOR
 
 
 def demo(
     output: Annotated[
-        Path, typer.Option("--output", "-o", help="Folder for the pictures.")
+        Path, typer.Option("--output", "-o", help="Folder for the images.")
     ] = DEMO_FOLDER,
+    detector: Annotated[str, typer.Option(help="The detector to show.")] = DEFAULT_DETECTOR,
 ) -> None:
     """Detect and refine a few photos, print what changed and draw it. Needs no ROS."""
-    from ctx_perception.cli.options import say
-    from ctx_perception.detectors.loading import load_detector
-    from ctx_perception.detectors.settings import DetectorSettings
-    from ctx_perception.drawing.annotate import annotate
-    from ctx_perception.drawing.demo import Showcase
-    from ctx_perception.models.catalog import model_for
-    from ctx_perception.refiner.refiner import Refiner
+    from ctx_perception.demo.in_process import run_demo
 
-    settings = DetectorSettings()
-    refiner = Refiner(model=model_for(settings.detector))
-    showcase = Showcase(output, refiner.min_score)
-    say(f"Loading {settings.detector}. The first run downloads and prepares it.")
-    detector = load_detector(settings)
-    for name, rgb in showcase.photos.items():
-        height, width = rgb.shape[:2]
-        graph = refiner.refine(detector.detect(rgb), (width, height)).scene_graph()
-        print(showcase.show(name, graph, annotate(rgb, graph)))
+    for changes in run_demo(output, detector):
+        print(changes)

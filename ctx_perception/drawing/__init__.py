@@ -1,1 +1,1 @@
-"""The annotated picture, for the overlay, the demo and the reports."""
+"""The annotated image, for the overlay, the demo and the reports."""

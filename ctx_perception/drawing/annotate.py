@@ -1,4 +1,4 @@
-"""The annotated picture: what context kept, relabelled and removed, and why."""
+"""The annotated image: what context kept, relabelled and removed, and why."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -8,14 +8,14 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctx_perception.drawing.scene import LINK_COLOUR, Colour, select
+from ctx_perception.drawing.scene import LINK_COLOUR, MIN_REMOVED_SCORE, Colour, select
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
-_MAX_CAPTIONS = 100  # more would only hide the picture
+_MAX_CAPTIONS = 100  # more would only hide the image
 
 
 class _Canvas:
-    """A copy of a picture. Strokes and letters grow with it, and captions never overlap."""
+    """A copy of an image. Strokes and letters grow with it, and captions never overlap."""
 
     def __init__(self, rgb: np.ndarray) -> None:
         self.rgb = np.array(rgb, order="C")
@@ -65,7 +65,7 @@ class _Canvas:
 def draw_boxes(
     rgb: np.ndarray, boxes_xyxy: ArrayLike, captions: Sequence[str], colours: Sequence[Colour]
 ) -> np.ndarray:
-    """Return a copy of the picture with captioned boxes. Earlier captions get the better places."""
+    """Return a copy of the image with captioned boxes. Earlier captions get the better places."""
     canvas = _Canvas(rgb)
     boxes = np.reshape(boxes_xyxy, (-1, 4))
     for box, colour in zip(boxes, colours, strict=True):
@@ -75,10 +75,12 @@ def draw_boxes(
     return canvas.rgb
 
 
-def annotate(rgb: np.ndarray, scene_graph: dict[str, Any]) -> np.ndarray:
-    """Return a copy of the picture with the boxes and the strongest relations of its graph."""
+def annotate(
+    rgb: np.ndarray, scene_graph: dict[str, Any], min_removed_score: float = MIN_REMOVED_SCORE
+) -> np.ndarray:
+    """Return a copy of the image with the boxes and the strongest relations of its graph."""
     canvas = _Canvas(rgb)
-    boxes, links = select(scene_graph)
+    boxes, links = select(scene_graph, min_removed_score)
     for box in reversed(boxes):
         canvas.box(box.xyxy, box.colour, box.removed)
     for link in links:

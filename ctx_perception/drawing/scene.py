@@ -1,4 +1,4 @@
-"""What to show of a scene graph, and in which words and colours. Pictures and markers share it."""
+"""What to show of a scene graph, and in which words and colours. Images and markers share it."""
 
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ STATE_COLOURS: dict[str, Colour] = {
 }
 LINK_COLOUR: Colour = (255, 255, 255)
 
-BELIEVABLE = 0.25  # a detector with a low threshold gives dozens of boxes that nobody would miss
+MIN_REMOVED_SCORE = 0.25  # a detector with a low threshold gives dozens that nobody would miss
 _MAX_REMOVED = 10
 _MAX_LINKS = 4
 _MIN_EFFECT = 0.05  # in log-odds
@@ -44,12 +44,17 @@ class Link(NamedTuple):
         return (self.start[0] + self.end[0]) / 2, (self.start[1] + self.end[1]) / 2
 
 
-def select(scene_graph: dict[str, Any]) -> tuple[list[Box], list[Link]]:
-    """Return the boxes, the most important first, and the strongest relations between them."""
+def select(
+    scene_graph: dict[str, Any], min_removed_score: float = MIN_REMOVED_SCORE
+) -> tuple[list[Box], list[Link]]:
+    """Return the boxes, the most important first, and the strongest relations between them.
+
+    A removed box is shown only if the detector gave it at least `min_removed_score`.
+    """
     nodes = scene_graph["nodes"]
     shown = [node for node in nodes if node["state"] != "removed"]
     shown.sort(key=lambda node: (node["state"] != "relabelled", -node["score"]))
-    removed = [n for n in nodes if n["state"] == "removed" and n["old_score"] >= BELIEVABLE]
+    removed = [n for n in nodes if n["state"] == "removed" and n["old_score"] >= min_removed_score]
     shown += sorted(removed, key=lambda node: -node["old_score"])[:_MAX_REMOVED]
     boxes = {
         node["index"]: Box(

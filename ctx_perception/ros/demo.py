@@ -1,42 +1,41 @@
 """`make demo`: photos through the three nodes, as real processes on ROS 2."""
 
+import argparse
 import json
 import sys
 import time
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ctx_perception.cli.demo import DEMO_FOLDER
 from ctx_perception.core.errors import CtxError
-from ctx_perception.detectors.settings import DEFAULT_DETECTOR
-from ctx_perception.drawing.demo import Showcase
+from ctx_perception.demo import DEMO_FOLDER
+from ctx_perception.demo.showcase import Showcase
 from ctx_perception.formats.detection_array import read_header
-from ctx_perception.models.catalog import model_for
-from ctx_perception.models.model import Model
+from ctx_perception.models.catalog import DEFAULT_DETECTOR, model_for
 from ctx_perception.ros.settings import READY
 
 _LOADING = 1800  # seconds, with a slow download
 
 
-def play() -> None:
+def play(folder: Path, detector: str) -> None:
     from sensor_msgs.msg import CameraInfo, Image
     from std_msgs.msg import String
 
     from ctx_perception.ros.camera import Picture, image_message, make_header
     from ctx_perception.ros.rig import LATCHED, Rig, nominal_camera_info
 
-    model = model_for(DEFAULT_DETECTOR)
-    showcase = Showcase(DEMO_FOLDER, Model.load(model).info.min_score)
-    print(f"Starting the nodes. The first run downloads and prepares {DEFAULT_DETECTOR}.")
+    showcase = Showcase(folder, detector)
+    print(f"Starting the nodes. The first run downloads and prepares {detector}.")
     with Rig() as rig:
         graphs = rig.collect(String, "scene_graph")
         drawings = rig.collect(Image, "detections/image", raw=True)
         nodes = [
-            rig.start("detector_node"),
-            rig.start("context_node", model=model, memory=False),
+            rig.start("detector_node", detector=detector),
+            rig.start("context_node", model=model_for(detector), memory=False),
             rig.start("overlay_node"),
         ]
         rig.wait(lambda: all(READY in node.log for node in nodes), "the nodes", _LOADING)
@@ -63,15 +62,20 @@ def play() -> None:
 
         rig.wait(connected, "the nodes to find each other")
         for name, rgb in showcase.photos.items():
-            graph, after = rig.wait(partial(results, send(rgb)), f"the result for {name}")
-            print(showcase.show(name, graph, after))
+            graph, overlay = rig.wait(partial(results, send(rgb)), f"the result for {name}")
+            showcase.save(f"overlay/{name}", overlay)
+            print(showcase.show(name, graph))
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-o", "--output", type=Path, default=DEMO_FOLDER, help="for the images")
+    parser.add_argument("--detector", default=DEFAULT_DETECTOR, help="the detector to show")
+    arguments = parser.parse_args()
     if not find_spec("rclpy"):
         sys.exit("ROS 2 is not available here. `.venv/bin/ctx-perception demo` runs without it.")
     try:
-        play()
+        play(arguments.output, arguments.detector)
     except CtxError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

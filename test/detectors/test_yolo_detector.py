@@ -44,7 +44,7 @@ def test_min_score_and_max_boxes(cups):
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 900), (901, 3), (481, 641)])
-def test_boxes_stay_inside_a_image_of_any_shape(cups, shape):
+def test_boxes_stay_inside_an_image_of_any_shape(cups, shape):
     boxes = load(cups).detect(np.zeros((*shape, 3), np.uint8)).boxes_xyxy
     assert len(boxes) == 3 and boxes.min() >= 0 and (boxes <= np.tile(shape[::-1], 2)).all()
 

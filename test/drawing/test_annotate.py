@@ -62,7 +62,7 @@ def test_only_the_strongest_removed_boxes_are_shown():
 
 
 @pytest.mark.parametrize("scale", [1, 3, 6])
-def test_each_state_has_its_colour_and_captions_grow_with_the_picture(scale):
+def test_each_state_has_its_colour_and_captions_grow_with_the_image(scale):
     rgb = np.full((480 * scale, 640 * scale, 3), 90, np.uint8)
     rgb.flags.writeable = False
     drawn = annotate(rgb, scene(scale))
@@ -86,7 +86,7 @@ def test_captions_do_not_cover_each_other():
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (7, 901), (33, 21)])
-def test_any_picture_box_and_name_can_be_drawn(shape):
+def test_any_image_box_and_name_can_be_drawn(shape):
     graph = scene(10_000)
     graph["nodes"].append(node(3, [-1e7, -5, 0, 0], new=("café 杯\udcc8\0" * 9, 1.0)))
     drawn = annotate(np.zeros((*shape, 3), np.uint8), graph)

@@ -32,7 +32,7 @@ for line in sys.stdin:
 
 
 def rows_of(encoding, width, height, big=False):
-    """Return the byte rows of a picture filled with COLOUR, or with grey 120 for mono."""
+    """Return the byte rows of an image filled with COLOUR, or with grey 120 for mono."""
     if encoding in ("nv12", "nv21"):
         chroma = bytes([BLUE, RED] if encoding == "nv12" else [RED, BLUE]) * ((width + 1) // 2)
         return [bytes([LUMA]) * width] * height + [chroma] * ((height + 1) // 2)
@@ -120,7 +120,7 @@ def test_bad_raw_images_are_named(fields, message):
     st.integers(0, 300), st.sampled_from(ENCODINGS), st.integers(0, 7), st.integers(0, 7),
     st.integers(0, 40),
 )  # fmt: skip
-def test_any_raw_fields_give_a_picture_or_an_input_error(length, encoding, width, height, step):
+def test_any_raw_fields_give_an_image_or_an_input_error(length, encoding, width, height, step):
     with contextlib.suppress(InputError):
         assert decode_raw(bytes(length), encoding, width, height, step).shape == (height, width, 3)
 
@@ -167,7 +167,7 @@ def test_grey_transparent_and_16_bit_files_become_rgb(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])
-def test_a_cut_picture_is_refused_even_if_its_thumbnail_is_whole(kind):
+def test_a_cut_image_is_refused_even_if_its_thumbnail_is_whole(kind):
     whole = packed(PHOTO, kind, exif=b"Exif\0\0" + packed(PHOTO[:8, :8], "JPEG"))
     with pytest.raises(InputError, match="truncated"):
         decode_compressed(whole[:-100])
@@ -177,7 +177,7 @@ def test_a_cut_picture_is_refused_even_if_its_thumbnail_is_whole(kind):
 
 
 @pytest.mark.parametrize("side", [10_001, 60_000])
-def test_a_huge_picture_is_refused_from_its_header(side):
+def test_a_huge_image_is_refused_from_its_header(side):
     data = bytearray(packed(PHOTO, "PNG"))
     data[16:24] = struct.pack(">II", side, side)
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
@@ -186,7 +186,7 @@ def test_a_huge_picture_is_refused_from_its_header(side):
 
 
 @given(st.sampled_from(["JPEG", "PNG", "BMP", "TIFF"]), st.integers(0, 200), st.integers(0, 255))
-def test_a_damaged_header_gives_a_picture_or_an_input_error(kind, position, value):
+def test_a_damaged_header_gives_an_image_or_an_input_error(kind, position, value):
     data = bytearray(packed(PHOTO, kind))
     data[position] = value
     with contextlib.suppress(InputError):

@@ -1,0 +1,25 @@
+"""The demo without ROS."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from ctx_perception.demo.showcase import Showcase
+from ctx_perception.detectors.loading import load_detector
+from ctx_perception.detectors.settings import DetectorSettings
+from ctx_perception.models.catalog import DEFAULT_DETECTOR, model_for
+from ctx_perception.refiner.refiner import Refiner
+
+log = logging.getLogger(__name__)
+
+
+def run_demo(folder: Path, detector_name: str = DEFAULT_DETECTOR) -> Iterator[str]:
+    """Detect, refine and draw each photo, and yield what changed in it."""
+    showcase = Showcase(folder, detector_name)
+    log.info("Loading %s. The first run downloads and prepares it.", detector_name)
+    detector = load_detector(DetectorSettings(detector=detector_name))
+    refiner = Refiner(model=model_for(detector_name))
+    for name, rgb in showcase.photos.items():
+        height, width = rgb.shape[:2]
+        refinement = refiner.refine(detector.detect(rgb), (width, height))
+        yield showcase.show(name, refinement.scene_graph())
