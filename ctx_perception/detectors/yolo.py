@@ -13,6 +13,7 @@ from ctx_perception.detectors.yolo_export import (
     class_names,
     output_layout,
     read_export,
+    round_up,
 )
 from ctx_perception.runtime.engines import open_engine
 from ctx_perception.runtime.resizing import fitted, resize
@@ -36,6 +37,8 @@ class YoloDetector(Detector):
         # YOLOX leaves its boxes as offsets within a cell, unless exported with decoding.
         in_cells = self._layout is Layout.YOLOX and blank[0, :, 0].max() < self._size_wh[0] / 2
         self._cells = anchor_cells(self._size_wh)[: blank.shape[1]] if in_cells else None
+        one_size = in_cells or self._engine.rebuilds_for_each_size
+        self._side_step = 0 if one_size else export.side_step
         super().__init__(
             settings,
             class_names(export, self._layout, blank.shape),
@@ -62,7 +65,10 @@ class YoloDetector(Detector):
         """Return the size to scale an image to, and the size to pad that to."""
         if self._layout in _RT_DETR:
             return self._size_wh, self._size_wh
-        return fitted(image_wh, self._size_wh), self._size_wh
+        width, height = inner_wh = fitted(image_wh, self._size_wh)
+        if step := self._side_step:
+            return inner_wh, (round_up(width, step), round_up(height, step))
+        return inner_wh, self._size_wh
 
     def _decode(self, output: np.ndarray) -> RawDetections:
         """Return boxes in the input's pixels."""

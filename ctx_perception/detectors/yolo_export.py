@@ -1,6 +1,7 @@
 """What a YOLO `.onnx` file takes and gives: its input, output layout and class names."""
 
 import ast
+import math
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -29,10 +30,16 @@ class Layout(Enum):
 
 @dataclass(frozen=True)
 class YoloExport:
-    """A file's input and metadata."""
+    """A file's input and metadata.
+
+    Attributes:
+        size_wh: The input's size, or its largest if the sides are free.
+        side_step: Free sides may be any multiple of this. 0 if they are fixed.
+    """
 
     path: Path
     size_wh: tuple[int, int]
+    side_step: int
     dtype: type
     metadata: dict[str, str]
 
@@ -63,11 +70,15 @@ def read_export(path: Path, input_size: int) -> YoloExport:
                 f"{path} was exported for {shape[3]}x{shape[2]} only. "
                 f"Leave input_size at 0, or export it again at {input_size}."
             )
-        return YoloExport(path, (shape[3], shape[2]), dtype, metadata)
+        return YoloExport(path, (shape[3], shape[2]), 0, dtype, metadata)
     trained = _literal(metadata.get("imgsz"), list) or [DEFAULT_SIDE]
     stride = _literal(metadata.get("stride"), int) or 32
-    side = -(-(input_size or max(trained)) // stride) * stride
-    return YoloExport(path, (side, side), dtype, metadata)
+    side = round_up(input_size or max(trained), stride)
+    return YoloExport(path, (side, side), stride, dtype, metadata)
+
+
+def round_up(side: int, step: int) -> int:
+    return math.ceil(side / step) * step
 
 
 def anchor_cells(size_wh: tuple[int, int]) -> np.ndarray:

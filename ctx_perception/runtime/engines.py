@@ -24,10 +24,12 @@ class Engine(Protocol):
     Attributes:
         device: `cpu` or `cuda:N`.
         description: The engine and its precision, for the log.
+        rebuilds_for_each_size: A new input size may take it minutes, as it does TensorRT.
     """
 
     device: str
     description: str
+    rebuilds_for_each_size: bool
 
     def run(self, batch: np.ndarray) -> list[np.ndarray]: ...
 
@@ -49,6 +51,7 @@ class OpenVinoEngine:
     """The CPU engine: bfloat16 on processors that have it, and any input size without a rebuild."""
 
     device = "cpu"
+    rebuilds_for_each_size = False
 
     def __init__(self, path: Path, precision: str, threads: int) -> None:
         core = import_openvino().Core()
@@ -80,6 +83,7 @@ class OnnxRuntimeEngine:
         self._input = self._session.get_inputs()[0].name
         provider = self._session.get_providers()[0].removesuffix("ExecutionProvider")
         self.device, self.description = device, f"ONNX Runtime, {provider}"
+        self.rebuilds_for_each_size = TENSORRT in self._session.get_providers()
 
     def run(self, batch: np.ndarray) -> list[np.ndarray]:
         try:

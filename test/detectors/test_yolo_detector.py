@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from tiny_detectors import ANCHORS, ultralytics_output, yolo_file
@@ -110,12 +112,24 @@ def test_a_label_maps_gaps_count_only_if_the_detector_has_them(cups, tmp_path, c
     assert load(cups, label_file=str(tmp_path / "map.txt")).classes == classes
 
 
-def test_a_model_with_free_sides_takes_its_size_from_its_metadata(tmp_path):
-    output = ultralytics_output([[20, 32, 10, 8, 0.5]], 1)
-    path = yolo_file(tmp_path / "free.onnx", output, metadata={"imgsz": "[64, 64]"}, side="side")
-    found = load(path).detect(WIDE)
+@pytest.mark.parametrize(
+    ("shape", "input_shape", "box"),
+    [
+        ((320, 640), (32, 64), [150, 120, 250, 200]),
+        ((240, 640), (32, 64), [150, 80, 250, 160]),
+        ((640, 300), (64, 32), [140, 120, 240, 200]),
+        ((640, 640), (64, 64), [150, 120, 250, 200]),
+    ],
+)
+def test_a_model_with_free_sides_is_padded_only_to_its_stride(tmp_path, shape, input_shape, box):
+    output = ultralytics_output([[20, 16, 10, 8, 0.5]], 1)
+    path = yolo_file(tmp_path / "free.onnx", output, metadata={"imgsz": "[64, 64]"}, side=None)
+    detector = load(path)
+    with mock.patch.object(detector._engine, "run", wraps=detector._engine.run) as run:
+        found = detector.detect(np.zeros((*shape, 3), np.uint8))
+    assert run.call_args.args[0].shape == (1, 3, *input_shape)
     assert found.best_labels.tolist() == ["0"]
-    np.testing.assert_allclose(found.boxes_xyxy, [[150, 120, 250, 200]])
+    np.testing.assert_allclose(found.boxes_xyxy, [box])
 
 
 def test_a_label_file_as_windows_saves_it_renames_the_classes(cups, tmp_path):
