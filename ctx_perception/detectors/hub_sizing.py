@@ -34,7 +34,8 @@ class Sizing(msgspec.Struct, frozen=True):
             width, height = (size and size.get(prefix + side) for side in ("width", "height"))
             return (width, height) if width and height else None
 
-        padded_wh = pair(processor.pad_size) if getattr(processor, "do_pad", False) else None
+        pads = getattr(processor, "do_pad", False)
+        padded_wh = pair(getattr(processor, "pad_size", None)) if pads else None
         return cls(
             stretch_wh=pair(processor.size),
             within_wh=pair(processor.size, "max_") or padded_wh,

@@ -64,6 +64,8 @@ def load_detector(settings: DetectorSettings | None = None) -> Detector:
 
 def _renamed(detector: Detector, names: Sequence[str]) -> tuple[str, ...]:
     """Return a name for each class. A label file's gaps count only if the detector has them."""
+    if not names[0] and len(names) > len(detector.classes):  # the background
+        names = names[1:]
     if len(names) == len(detector.classes):
         return tuple(name or f"class {index}" for index, name in enumerate(names))
     if len(named := tuple(filter(None, names))) != len(detector.classes):

@@ -61,7 +61,8 @@ def with_weights(traced: onnx.ModelProto, network: nn.Module) -> bytes:
     # The exporter notes source paths and stack traces on everything.
     graph = model.graph
     del graph.value_info[:]
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
     model.ir_version = IR_VERSION

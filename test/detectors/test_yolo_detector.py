@@ -105,6 +105,7 @@ def test_rt_detr_gives_fractions_of_a_stretched_image(tmp_path, rows, head):
         ("???\nmug\n???\njar\ndish", ("mug", "jar", "dish")),
         ("1  mug\n2  jar\n5  dish", ("mug", "jar", "dish")),
         ("mug\n???\ndish", ("mug", "class 1", "dish")),
+        ("__background__\nmug\n???\ndish", ("mug", "class 1", "dish")),
     ],
 )
 def test_a_label_maps_gaps_count_only_if_the_detector_has_them(cups, tmp_path, content, classes):
