@@ -1,9 +1,8 @@
 """`ctx-perception analyze paper`, `relations`, `iterations` and `out-of-context`."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import ModuleType
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -16,10 +15,6 @@ from ctx_perception.cli.results import (
     print_tables,
     print_text,
 )
-from ctx_perception.core.errors import InputError
-
-if TYPE_CHECKING:
-    from ctx_perception.core.frames import LabelledSet
 
 PAPER_THRESHOLDS = (0.5, 0.6, 0.7)
 
@@ -58,26 +53,19 @@ def paper(
     report: Report = None,
 ) -> None:
     """Train the method of Alamri and Pugeault, and set it beside the detector and our model."""
-    from ctx_perception.formats.output import atomic_output
     from ctx_perception.refiner.refiner import Refiner
     from ctx_perception.studies import paper as study
-    from ctx_perception.studies.paper_model import train_paper_model
-    from ctx_perception.studies.stills import cut
+    from ctx_perception.studies.stills import read_split
 
     check_outputs([output, report], [detections, labels, train, train_labels, Path(model)])
     Refiner(model=model)  # a bad model is reported before any training
-    training, test = _read_pair(train, train_labels, detections, labels, topic)
-    cuts = {t: (cut(training, t), cut(test, t)) for t in sorted(set(threshold or PAPER_THRESHOLDS))}
-    result: dict[str, Any] = {"model": model, "thresholds": {}}
-    with TemporaryDirectory() as folder:
-        for level, (fitted_on, tested_on) in progress(cuts.items(), "Thresholds"):
-            path = Path(folder, f"{level}.onnx")
-            train_paper_model(fitted_on, level, train.name, seed, path)
-            result["thresholds"][f"{level:g}"] = study.compare_methods(tested_on, path, model)
-        if output:
-            with atomic_output(output) as draft:
-                draft.write_bytes(Path(folder, f"{min(cuts)}.onnx").read_bytes())
-            say(f"Wrote {output}, trained on the boxes that score {min(cuts):g} or more.")
+    split = read_split(train, train_labels, detections, labels, topic)
+    levels = threshold or PAPER_THRESHOLDS
+    result = study.run(
+        *split, levels, model, source=train.name, seed=seed, output=output, progress=progress
+    )
+    if output:
+        say(f"Wrote {output}, trained on the boxes that score {min(levels):g} or more.")
     _present(study, "The method of Alamri and Pugeault", result, as_json, report)
 
 
@@ -94,21 +82,11 @@ def relations(
 ) -> None:
     """Train the paper's network on each family of relations, alone and in combination."""
     from ctx_perception.studies import relations as study
-    from ctx_perception.studies.paper_model import encode
-    from ctx_perception.studies.stills import cut
+    from ctx_perception.studies.stills import read_split
 
     check_outputs([report], [detections, labels, train, train_labels])
-    pair = _read_pair(train, train_labels, detections, labels, topic)
-    training, test = (encode(cut(data, threshold), pair[0].classes) for data in pair)
-    result = {
-        "threshold": threshold,
-        "seeds": seeds,
-        "detector AUC": study.mean_auc(test, test.scores),
-        "models": [
-            study.measure(training, test, families, seeds)
-            for families in progress(study.COMBINATIONS, "Combinations")
-        ],
-    }
+    split = read_split(train, train_labels, detections, labels, topic)
+    result = study.run(*split, threshold, seeds, progress)
     _present(study, "What each family of relations adds", result, as_json, report)
 
 
@@ -128,20 +106,12 @@ def iterations(
     """Measure accuracy against the number of iterations, for the paper's loop and ours."""
     from ctx_perception.refiner.refiner import Refiner
     from ctx_perception.studies import iterations as study
-    from ctx_perception.studies.paper_model import train_paper_model
-    from ctx_perception.studies.stills import cut
+    from ctx_perception.studies.stills import read_split
 
     check_outputs([report], [detections, labels, train, train_labels, Path(model)])
     Refiner(model=model)  # a bad model is reported before any training
-    pair = _read_pair(train, train_labels, detections, labels, topic)
-    training, test = (cut(data, threshold) for data in pair)
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "paper.onnx")
-        train_paper_model(training, threshold, train.name, seed, path)
-        rows = [
-            study.measure(test, path, model, n) for n in progress(range(up_to + 1), "Iterations")
-        ]
-    result = {"model": model, "threshold": threshold, "rows": rows}
+    split = read_split(train, train_labels, detections, labels, topic)
+    result = study.run(*split, threshold, model, up_to, seed=seed, progress=progress)
     _present(study, "Accuracy against iterations", result, as_json, report)
 
 
@@ -160,51 +130,18 @@ def out_of_context(
 ) -> None:
     """Plant objects in other scenes, and measure how well their fit singles them out."""
     from ctx_perception.evaluation.class_check import read_checked
-    from ctx_perception.formats.labels import read_labels
-    from ctx_perception.refiner.refiner import Refiner
     from ctx_perception.studies import out_of_context as study
-    from ctx_perception.studies.cooccurrence import count_scenes
-    from ctx_perception.studies.stills import cut
+    from ctx_perception.studies.cooccurrence import count_labels
 
     check_outputs([report], [detections, labels, train_labels, Path(model)])
-    refiner = Refiner(model=model, relabel=False, min_score=0.0)
-    test = cut(read_checked(detections, labels, topic=topic), threshold)
-    counts = count_scenes(
-        [(t.boxes_xyxy, t.labels) for t in read_labels(train_labels).truths.values()]
-    )
-    hosts = study.measure(test, refiner, counts, seed, lambda homes: progress(homes, "Scenes"))
-    result = {"model": model, "threshold": threshold, "hosts": hosts}
+    test = read_checked(detections, labels, topic=topic)
+    counts = count_labels(train_labels)
+    result = study.run(test, counts, threshold, model, seed=seed, progress=progress)
     _present(study, "Objects out of context", result, as_json, report)
 
 
-def _read_pair(
-    train: Path, train_labels: Path, detections: Path, labels: Path, topic: str | None
-) -> tuple["LabelledSet", "LabelledSet"]:
-    from ctx_perception.core.labels import canonical
-    from ctx_perception.evaluation.class_check import read_checked
-
-    training = read_checked(train, train_labels, topic=topic)
-    test = read_checked(detections, labels, topic=topic)
-    if not set(map(canonical, training.classes)) & set(map(canonical, test.classes)):
-        raise InputError(f"{train_labels} and {labels} share no class. Use the same names in both.")
-    seen, tested = (
-        {
-            (f.key, t.boxes_xyxy.tobytes())
-            for f, t in zip(d.frames, d.truths, strict=True)
-            if len(t.labels)
-        }
-        for d in (training, test)
-    )
-    if seen & tested:
-        say(
-            f"warning: {len(seen & tested)} test images are also trained on, which flatters the "
-            "paper's network."
-        )
-    return training, test
-
-
 def _present(
-    study: ModuleType, title: str, result: dict[str, Any], as_json: bool, report: Path | None
+    study: ModuleType, title: str, result: object, as_json: bool, report: Path | None
 ) -> None:
     """A study module turns its result into a `finding`, `tables` and `details` for the page."""
     if report:

@@ -30,24 +30,17 @@ def cooccurrence(
     report: Report = None,
 ) -> None:
     """Count which classes occur together, and in which relations."""
-    from ctx_perception.formats.labels import read_labels
-    from ctx_perception.formats.sources import read_frames
     from ctx_perception.reporting.page import write_page
     from ctx_perception.studies import cooccurrence_report
-    from ctx_perception.studies.cooccurrence import count_scenes
+    from ctx_perception.studies.cooccurrence import count_detections, count_labels
 
     check_outputs([csv, report], [detections, labels, images])
-    if detections and not labels and _holds_labels(detections):
-        detections, labels = None, detections
     if labels and not detections:
-        scenes = [(truth.boxes_xyxy, truth.labels) for truth in read_labels(labels).truths.values()]
+        counts = count_labels(labels)
     elif detections and not labels:
-        frames = (frame.detections for frame in read_frames(detections, images=images, topic=topic))
-        sure = (found[found.best_scores >= min_score] for found in frames)
-        scenes = [(found.boxes_xyxy, found.best_labels) for found in sure]
+        counts = count_detections(detections, min_score, images, topic)
     else:
         raise InputError("Give one thing to count: DETECTIONS, or --labels TRUTH.")
-    counts = count_scenes(scenes)
     if csv:
         cooccurrence_report.write_csv(counts, csv)
     if report:
@@ -58,13 +51,3 @@ def cooccurrence(
         print_json(cooccurrence_report.as_json(counts))
     else:
         print_tables(cooccurrence_report.tables(counts))
-
-
-def _holds_labels(path: Path) -> bool:
-    """COCO labels are a JSON object, and results a list."""
-    from msgspec import Raw
-
-    from ctx_perception.formats.text import JsonFile, is_json
-
-    shape = list[Raw] | dict[str, Raw]
-    return is_json(path) and isinstance(JsonFile(path).parse(shape, "a COCO file"), dict)

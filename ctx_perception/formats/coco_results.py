@@ -28,7 +28,7 @@ from ctx_perception.formats.image_list import (
     plain_id,
 )
 from ctx_perception.formats.output import atomic_output
-from ctx_perception.formats.text import JsonFile, printable
+from ctx_perception.formats.text import JsonFile, is_json, printable
 
 log = logging.getLogger(__name__)
 _KIND = "a COCO result file (a list of rows with image_id, category_id, bbox and score)"
@@ -318,7 +318,7 @@ class RowMaker:
 def write_results(path: Path, rows: Iterable[bytes | msgspec.Raw]) -> None:
     """Write encoded rows as they come, one a line."""
     zipped = path.suffix.lower() == ".gz"
-    if _holds_object(path, zipped):
+    if holds_labels(path):
         raise InputError(f"{path} holds labels or other data, not results. Choose another name.")
     with (
         atomic_output(path) as draft,
@@ -334,10 +334,11 @@ def write_results(path: Path, rows: Iterable[bytes | msgspec.Raw]) -> None:
         file.write(b"\n]\n")
 
 
-def _holds_object(path: Path, zipped: bool) -> bool:
+def holds_labels(path: Path) -> bool:
     """Results are a JSON list, and labels an object."""
-    if not path.is_file():
+    if not (is_json(path) and path.is_file()):
         return False
+    zipped = path.suffix.lower() == ".gz"
     with (
         suppress(OSError, EOFError, zlib.error),
         (gzip.open if zipped else open)(path, "rb") as file,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from ctx_perception.core.errors import InputError
 from ctx_perception.core.labels import canonical
 from ctx_perception.core.relations import RELATIONS, paired_relations
 from ctx_perception.evaluation.tables import positions_in_runs, ranks_in_groups
+from ctx_perception.formats.coco_results import holds_labels
+from ctx_perception.formats.labels import read_labels
+from ctx_perception.formats.sources import read_frames
 
 MAX_CLASSES = 2000  # the tables grow with its square
 _PAIRS_AT_ONCE = 100_000
@@ -42,6 +46,22 @@ class Cooccurrence:
         lift = self.conditional * self.scenes / self.scenes_with
         np.fill_diagonal(lift, np.nan)
         return lift
+
+
+def count_labels(path: Path) -> Cooccurrence:
+    """Count the objects of a COCO or VOC label file."""
+    return count_scenes([(t.boxes_xyxy, t.labels) for t in read_labels(path).truths.values()])
+
+
+def count_detections(
+    path: Path, min_score: float, images: Path | None = None, topic: str | None = None
+) -> Cooccurrence:
+    """Count the boxes of a result file or bag that reach `min_score`; of a label file, all."""
+    if holds_labels(path):
+        return count_labels(path)
+    frames = (frame.detections for frame in read_frames(path, images=images, topic=topic))
+    sure = (found[found.best_scores >= min_score] for found in frames)
+    return count_scenes([(found.boxes_xyxy, found.best_labels) for found in sure])
 
 
 def count_scenes(scenes: Sequence[tuple[np.ndarray, np.ndarray]]) -> Cooccurrence:

@@ -6,9 +6,9 @@ threshold, which COCO's cannot; AP with recall taken over the objects that were 
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from msgspec import Struct, field
 
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.frames import LabelledSet
@@ -19,7 +19,17 @@ from ctx_perception.evaluation.ranking import Ranking
 from ctx_perception.refiner.refinement import Refinement
 
 
-def count(data: LabelledSet, refinements: Sequence[Refinement] | None = None) -> dict[str, Any]:
+class Counted(Struct):
+    """Figures by name, in the paper's way and the standard one."""
+
+    boxes: int
+    classes_with_auc: dict[str, int] = field(name="classes with an AUC")
+    paper: dict[str, float]
+    standard: dict[str, float]
+    auc_by_class: dict[str, dict[str, float]] = field(name="AUC by class")
+
+
+def count(data: LabelledSet, refinements: Sequence[Refinement] | None = None) -> Counted:
     """Score refinements of the frames, or else the frames' own boxes."""
     if refinements is None:
         survivors = everything = [frame.detections for frame in data.frames]
@@ -33,26 +43,26 @@ def count(data: LabelledSet, refinements: Sequence[Refinement] | None = None) ->
     found = np.bincount(matching.boxes.classes[matching.voc().right[0]], minlength=len(auc))
     ap_of_found = voc_ap(matching) * matching.objects.counts() / np.maximum(found, 1)
     shown = np.bincount(ranking.classes, minlength=len(auc)) > 0
-    return {
-        "boxes": len(matching.boxes.scores),
-        "classes with an AUC": {
+    return Counted(
+        boxes=len(matching.boxes.scores),
+        classes_with_auc={
             "paper": int(np.isfinite(survivor_auc).sum()),
             "standard": int(np.isfinite(auc).sum()),
         },
-        "paper": {
+        paper={
             "AUC": float(mean_known(survivor_auc)),
             "mAP50": float(mean_known(ap_of_found[shown])),
             "F1": ranking.at(0.0).f1,
         },
-        "standard": {
+        standard={
             "AUC": float(mean_known(auc)),
             **{name: figures[name] for name in ("AP50", "AP", "best F1")},
         },
-        "AUC by class": {
+        auc_by_class={
             name: {"paper": float(survivor_auc[index]), "standard": float(auc[index])}
             for index, name in enumerate(matching.objects.names)
         },
-    }
+    )
 
 
 def _with_removed_last(refinement: Refinement) -> Detections:

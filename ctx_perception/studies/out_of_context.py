@@ -10,12 +10,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from msgspec import Struct, field, to_builtins
 
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame, LabelledSet
 from ctx_perception.core.geometry import iou
 from ctx_perception.core.labels import canonical
+from ctx_perception.core.progress import Progress, silent
 from ctx_perception.core.relations import OVERLAP_IOU
 from ctx_perception.evaluation.bootstrap import resampling_units
 from ctx_perception.evaluation.matching import match
@@ -23,6 +25,7 @@ from ctx_perception.evaluation.ranking import auc
 from ctx_perception.refiner.refiner import Refiner
 from ctx_perception.reporting.page import Block, Plot, Table, new_figure
 from ctx_perception.studies.cooccurrence import Cooccurrence
+from ctx_perception.studies.stills import cut
 
 HOSTS = {"absent": "scenes without its class", "any": "any other scene"}
 _POOLINGS: dict[str, Callable[[np.ndarray], Any]] = {
@@ -35,6 +38,25 @@ _FEWEST_PLANTS = 10
 _BINS = np.linspace(0, 1, 21)
 
 
+class Plants(Struct):
+    """How well the objects planted in one kind of host are told from the same ones at home."""
+
+    plants: int
+    fit_auc: float = field(name="fit AUC")
+    cooccurrence_auc: float = field(name="co-occurrence AUC")
+    cooccurrence_pooling: str = field(name="co-occurrence pooling")
+    neighbour_count_auc: float = field(name="neighbour count AUC")
+    distance_closed: float = field(name="distance closed")
+    flagged: dict[str, float]
+    fit_histogram: dict[str, list[int]] = field(name="fit histogram")
+
+
+class OutOfContextResult(Struct):
+    model: str
+    threshold: float
+    hosts: dict[str, Plants]
+
+
 @dataclass(frozen=True)
 class _Sighting:
     """How one object looks in one scene, to the model and to each pooling of co-occurrence."""
@@ -45,7 +67,7 @@ class _Sighting:
     affinities: list[float]
 
 
-class _Judge:
+class _Scorer:
     def __init__(self, refiner: Refiner, counts: Cooccurrence) -> None:
         self._refiner = refiner
         self._index = {canonical(name): index for index, name in enumerate(counts.classes)}
@@ -54,7 +76,7 @@ class _Judge:
         self._affinity = np.pad(np.log((counts.together + 0.5) / (by_chance + 0.5)), (0, 1))
 
     def sightings(self, frame: Frame, rows: Iterable[int]) -> dict[int, _Sighting]:
-        """Judge those of the rows that have company and a class that the model knows."""
+        """Score those of the rows that have company and a class that the model knows."""
         boxes = frame.detections
         nodes = self._refiner.refine(boxes, frame.size_wh).scene_graph()["nodes"]
         classes = np.array([self._index.get(canonical(name), -1) for name in boxes.best_labels])
@@ -71,15 +93,18 @@ class _Judge:
         return found
 
 
-def measure(
+def run(
     data: LabelledSet,
-    refiner: Refiner,
     counts: Cooccurrence,
-    seed: int,
-    watch: Callable[[Sequence[int]], Iterable[int]] = iter,
-) -> dict[str, Any]:
-    """Plant each right box of `data`, whose boxes are already cut at a threshold."""
-    frames, judge, random = data.frames, _Judge(refiner, counts), np.random.default_rng(seed)
+    threshold: float,
+    model: str,
+    *,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> OutOfContextResult:
+    """Plant each right box that scores `threshold` or more. `counts` feeds the baseline."""
+    refiner, data = Refiner(model=model, relabel=False, min_score=0.0), cut(data, threshold)
+    frames, scorer, random = data.frames, _Scorer(refiner, counts), np.random.default_rng(seed)
     if unsized := [frame.key for frame in frames if frame.size_wh is None]:
         raise InputError(
             f"Image {unsized[0]} has no size, which planting needs. Give each image a width and "
@@ -95,11 +120,11 @@ def measure(
     units = resampling_units(frames)
 
     pairs: dict[str, list[tuple[_Sighting, _Sighting]]] = {kind: [] for kind in HOSTS}
-    for home in watch(np.unique(seat_frames).tolist()):
+    for home in progress(np.unique(seat_frames).tolist(), "Scenes"):
         rows = seat_rows[seat_frames == home].tolist()
         own_classes = objects.class_indices(frames[home].detections.best_labels)
         elsewhere = units[seat_frames] != units[home]
-        for row, at_home in judge.sightings(frames[home], rows).items():
+        for row, at_home in scorer.sightings(frames[home], rows).items():
             allowed = {
                 "absent": elsewhere & ~holds[own_classes[row], seat_frames],
                 "any": elsewhere,
@@ -108,14 +133,15 @@ def measure(
                 if hosts.any():
                     seat = random.choice(np.flatnonzero(hosts))
                     scene = plant(frames[home], row, frames[seat_frames[seat]], seat_rows[seat])
-                    away = judge.sightings(scene, [len(scene.detections) - 1])
+                    away = scorer.sightings(scene, [len(scene.detections) - 1])
                     pairs[kind] += [(at_home, sighting) for sighting in away.values()]
     if len(pairs["any"]) < _FEWEST_PLANTS:
         raise InputError(
             f"Only {len(pairs['any'])} objects could be planted. The study needs scenes with "
             "several right boxes, and a model that knows their classes and gives them a fit."
         )
-    return {kind: _figures(found) for kind, found in pairs.items() if found}
+    figures = {kind: _figures(found) for kind, found in pairs.items() if found}
+    return OutOfContextResult(model, threshold, figures)
 
 
 def plant(donor: Frame, row: int, host: Frame, instead_of: int) -> Frame:
@@ -133,7 +159,7 @@ def plant(donor: Frame, row: int, host: Frame, instead_of: int) -> Frame:
     return replace(host, detections=joined)
 
 
-def _figures(pairs: Sequence[tuple[_Sighting, _Sighting]]) -> dict[str, Any]:
+def _figures(pairs: Sequence[tuple[_Sighting, _Sighting]]) -> Plants:
     sightings = [sighting for pair in pairs for sighting in pair]
     at_home = np.arange(len(sightings)) % 2 == 0
     fit, flagged = np.array([s.fit for s in sightings]), np.array([s.flagged for s in sightings])
@@ -142,30 +168,30 @@ def _figures(pairs: Sequence[tuple[_Sighting, _Sighting]]) -> dict[str, Any]:
     baseline, pooling = max(zip((auc(a, at_home) for a in affinities), _POOLINGS, strict=True))
     ours = auc(fit, at_home)
     sides = {"at home": at_home, "planted": ~at_home}
-    return {
-        "plants": len(pairs),
-        "fit AUC": ours,
-        "co-occurrence AUC": baseline,
-        "co-occurrence pooling": pooling,
-        "neighbour count AUC": auc(np.array([s.neighbours for s in sightings]), at_home),
-        "distance closed": 100 * (ours - baseline) / (100 - baseline) if baseline < 100 else np.nan,
-        "flagged": {name: 100 * float(flagged[side].mean()) for name, side in sides.items()},
-        "fit histogram": {n: np.histogram(fit[s], _BINS)[0].tolist() for n, s in sides.items()},
-    }
-
-
-def finding(result: dict[str, Any]) -> str:
-    return " ".join(
-        f"Planted in {HOSTS[kind]}, an object is singled out with an AUC of {found['fit AUC']:.1f} "
-        f"by its fit and {found['co-occurrence AUC']:.1f} by co-occurrence alone."
-        for kind, found in result["hosts"].items()
+    return Plants(
+        plants=len(pairs),
+        fit_auc=ours,
+        cooccurrence_auc=baseline,
+        cooccurrence_pooling=pooling,
+        neighbour_count_auc=auc(np.array([s.neighbours for s in sightings]), at_home),
+        distance_closed=100 * (ours - baseline) / (100 - baseline) if baseline < 100 else np.nan,
+        flagged={name: 100 * float(flagged[side].mean()) for name, side in sides.items()},
+        fit_histogram={n: np.histogram(fit[s], _BINS)[0].tolist() for n, s in sides.items()},
     )
 
 
-def tables(result: dict[str, Any]) -> list[Table]:
-    hosts = result["hosts"]
+def finding(result: OutOfContextResult) -> str:
+    return " ".join(
+        f"Planted in {HOSTS[kind]}, an object is singled out with an AUC of {found.fit_auc:.1f} "
+        f"by its fit and {found.cooccurrence_auc:.1f} by co-occurrence alone."
+        for kind, found in result.hosts.items()
+    )
+
+
+def tables(result: OutOfContextResult) -> list[Table]:
+    hosts = result.hosts
     rows = [
-        [name, *(found[name] for found in hosts.values())]
+        [name, *(to_builtins(found)[name] for found in hosts.values())]
         for name in (
             "plants",
             "fit AUC",
@@ -174,7 +200,7 @@ def tables(result: dict[str, Any]) -> list[Table]:
             "neighbour count AUC",
         )
     ] + [
-        [f"flagged {side}", *(found["flagged"][side] for found in hosts.values())]
+        [f"flagged {side}", *(found.flagged[side] for found in hosts.values())]
         for side in ("planted", "at home")
     ]
     note = (
@@ -184,11 +210,11 @@ def tables(result: dict[str, Any]) -> list[Table]:
     return [Table("Planted objects", ["planted in", *(HOSTS[kind] for kind in hosts)], rows, note)]
 
 
-def details(result: dict[str, Any]) -> list[Block]:
+def details(result: OutOfContextResult) -> list[Block]:
     figure = new_figure()
-    panels = figure.subplots(1, len(result["hosts"]), sharey=True, squeeze=False)[0]
-    for axes, (kind, found) in zip(panels, result["hosts"].items(), strict=True):
-        for side, counts in found["fit histogram"].items():
+    panels = figure.subplots(1, len(result.hosts), sharey=True, squeeze=False)[0]
+    for axes, (kind, found) in zip(panels, result.hosts.items(), strict=True):
+        for side, counts in found.fit_histogram.items():
             axes.stairs(counts, _BINS, fill=True, alpha=0.55, label=side)
         axes.set(title=f"Planted in {HOSTS[kind]}", xlabel="fit")
     panels[0].set_ylabel("objects")

@@ -1,6 +1,8 @@
 """Labelled frames as the first paper takes them: cut at a threshold, and refined one by one."""
 
+import logging
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -8,13 +10,36 @@ from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import LabelledSet
 from ctx_perception.core.labels import canonical
+from ctx_perception.evaluation.class_check import read_checked
 from ctx_perception.refiner.checks import MOST_REFINED
-from ctx_perception.refiner.ranking import Ranked
 from ctx_perception.refiner.refinement import Refinement
 from ctx_perception.refiner.refiner import Refiner
 from ctx_perception.refiner.settings import RefinerSettings
 
+log = logging.getLogger(__name__)
 FEWEST_BOXES = 20
+
+
+def read_split(
+    train: Path, train_labels: Path, test: Path, test_labels: Path, topic: str | None = None
+) -> tuple[LabelledSet, LabelledSet]:
+    """Return the frames to train on and those to test on."""
+    training = read_checked(train, train_labels, topic=topic)
+    testing = read_checked(test, test_labels, topic=topic)
+    if not set(map(canonical, training.classes)) & set(map(canonical, testing.classes)):
+        raise InputError(
+            f"{train_labels} and {test_labels} share no class. Use the same names in both."
+        )
+    if both := _identities(training) & _identities(testing):
+        log.warning(
+            "%d test images are also trained on, which flatters the paper's network.", len(both)
+        )
+    return training, testing
+
+
+def _identities(data: LabelledSet) -> set[tuple[int | str, bytes]]:
+    pairs = zip(data.frames, data.truths, strict=True)
+    return {(frame.key, truth.boxes_xyxy.tobytes()) for frame, truth in pairs if len(truth.labels)}
 
 
 def cut(data: LabelledSet, threshold: float) -> LabelledSet:
@@ -25,8 +50,9 @@ def cut(data: LabelledSet, threshold: float) -> LabelledSet:
         boxes = frame.detections[frame.detections.best_scores >= threshold]
         boxes = boxes[np.array([canonical(name) in known for name in boxes.best_labels], bool)]
         boxes = boxes[np.sort(np.argsort(-boxes.best_scores, kind="stable")[:MOST_REFINED])]
-        ranked = Ranked(boxes)
-        best_first = Detections.unchecked(boxes.boxes_xyxy, ranked.labels, ranked.scores, boxes.ids)
+        order = np.argsort(-boxes.scores, axis=1, kind="stable")
+        labels, scores = (np.take_along_axis(a, order, 1) for a in (boxes.labels, boxes.scores))
+        best_first = Detections.unchecked(boxes.boxes_xyxy, labels, scores, boxes.ids, boxes.angles)
         frames.append(replace(frame, detections=best_first))
     count = sum(len(frame.detections) for frame in frames)
     if count < FEWEST_BOXES:

@@ -1,6 +1,7 @@
 """The first paper's studies, on scenes whose right answer is known."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,6 @@ from scoring_scenes import as_coco, boxes, riders, square, truth, write_coco
 from ctx_perception import Refiner
 from ctx_perception.core.frames import Frame, LabelledSet
 from ctx_perception.core.relations import RELATIONS
-from ctx_perception.refiner.refinement import Refinement
 from ctx_perception.studies import relations
 from ctx_perception.studies.counting import count
 from ctx_perception.studies.paper_model import encode
@@ -53,23 +53,15 @@ def test_removing_a_right_box_flatters_only_the_papers_way_of_counting():
     people = [(square(x), "person") for x in (0, 100)]
     raw = boxes((*people[0], 0.9), (square(300), "person", 0.8), (*people[1], 0.7))
     kept = np.array([True, True, False])
-    removal = Refinement(
-        raw,
-        raw[kept],
-        np.arange(2),
-        np.zeros((2, 1), int),
-        raw.best_labels,
-        raw.best_scores,
-        kept,
-        (),
-        dict,
+    removal = SimpleNamespace(
+        raw=raw, detections=raw[kept], labels=raw.best_labels, scores=raw.best_scores, kept=kept
     )
     data = labelled([raw], [truth(*people)])
     before, after = count(data), count(data, [removal])
-    assert (before["paper"]["AUC"], after["paper"]["AUC"]) == (50, 100)
-    assert (before["standard"]["AUC"], after["standard"]["AUC"]) == (50, 50)
-    assert (before["paper"]["mAP50"], after["paper"]["mAP50"]) == pytest.approx((250 / 3, 100))
-    assert after["standard"]["AP50"] < before["standard"]["AP50"]
+    assert (before.paper["AUC"], after.paper["AUC"]) == (50, 100)
+    assert (before.standard["AUC"], after.standard["AUC"]) == (50, 50)
+    assert (before.paper["mAP50"], after.paper["mAP50"]) == pytest.approx((250 / 3, 100))
+    assert after.standard["AP50"] < before.standard["AP50"]
 
 
 def test_paper_learns_the_rule_and_writes_a_model_that_the_refiner_runs(capsys, files, tmp_path):
