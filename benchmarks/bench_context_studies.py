@@ -23,8 +23,8 @@ def counting(random: np.random.Generator, scenes: int) -> Row:
     return Row(f"cooccurrence, {scenes:,} scenes", taken / 1000, unit="s", note=note)
 
 
-def scoring(random: np.random.Generator, pictures: int) -> Row:
-    truths = [Truth.plain(boxes(random, 7), random.choice(COCO_NAMES, 7)) for _ in range(pictures)]
+def scoring(random: np.random.Generator, images: int) -> Row:
+    truths = [Truth.plain(boxes(random, 7), random.choice(COCO_NAMES, 7)) for _ in range(images)]
     found = [
         Detections(np.tile(t.boxes_xyxy, (10, 1)), np.tile(t.labels, 10), random.random(70))
         for t in truths
@@ -34,12 +34,12 @@ def scoring(random: np.random.Generator, pictures: int) -> Row:
         for name in COCO_NAMES
     }
     taken = median_ms(partial(masking.measure, truths, COCO_NAMES, found, masked), 0, 1)
-    return Row(f"masking, scoring 80 masks on {pictures:,} pictures", taken / 1000, unit="s")
+    return Row(f"masking, scoring 80 masks on {images:,} images", taken / 1000, unit="s")
 
 
 def measure() -> list[Row]:
     random = np.random.default_rng(0)
     return [
         *(counting(random, scenes) for scenes in (11_700, 117_000)),
-        *(scoring(random, pictures) for pictures in (100, 1000)),
+        *(scoring(random, images) for images in (100, 1000)),
     ]

@@ -22,8 +22,8 @@ from ctx_perception.core.frames import Frame
 from ctx_perception.core.labels import COCO_NAMES
 from ctx_perception.formats.bags.frames import detection_topics
 from ctx_perception.formats.bags.writer import write_bag
-from ctx_perception.formats.coco_results import RowMaker, write_results
 from ctx_perception.formats.detection_array import encode_new
+from ctx_perception.formats.result_writer import RowMaker, write_results
 from ctx_perception.formats.sources import read_frames
 
 RATE_HZ, BOXES, SIZE_WH = 30, 20, (640, 480)

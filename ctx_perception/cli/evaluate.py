@@ -110,7 +110,8 @@ def evaluate(
         progress=progress,
     )
     if tune and summary.tuning:
-        write_parameters(tune, summary.tuning.settings, summary.tuning.frames)
+        size = {"image_width": image_width, "image_height": image_height} if image_width else {}
+        write_parameters(tune, summary.tuning.settings | size, summary.tuning.frames)
         say(f"Wrote {tune}. Give it to the context node with --ros-args --params-file.")
     for note in summary.notes:
         say(f"note: {note}")

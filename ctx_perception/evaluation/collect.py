@@ -140,7 +140,7 @@ def collect(versions: Versions, reading: Reading, progress: Progress = silent) -
                 "refined versions of them; for separate recordings, add --pool."
             )
     evidence.notes = list(notes)
-    if unusable:
+    if unusable and not is_json(versions.raw):  # a result file reports its own
         evidence.notes.append(f"{unusable} unusable boxes of {versions.raw.name} are left out.")
     if skipped:
         evidence.notes.append(

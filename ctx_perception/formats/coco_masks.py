@@ -63,8 +63,8 @@ def rasterise(segmentations: Sequence[Segmentation], size_wh: tuple[int, int]) -
     for item in segmentations:
         if isinstance(item, RunLengths) and item.size != (height, width):
             raise InputError(
-                f"A mask is {item.size[1]}x{item.size[0]} but its picture is {width}x{height}. "
-                "Use the pictures that were labelled, at their own size."
+                f"A mask is {item.size[1]}x{item.size[0]} but its image is {width}x{height}. "
+                "Use the images that were labelled, at their own size."
             )
         try:
             if isinstance(item, RunLengths):
@@ -73,7 +73,7 @@ def rasterise(segmentations: Sequence[Segmentation], size_wh: tuple[int, int]) -
                     runs if isinstance(item.counts, str) else coco.frPyObjects(runs, *item.size)
                 ]
             else:
-                # The rasteriser walks every edge, however far outside the picture it reaches.
+                # The rasteriser walks every edge, however far outside the image it reaches.
                 reach = 4 * max(size_wh)
                 polygons = [np.clip(p, -reach, reach).tolist() for p in item if len(p) >= 6]
                 parts = coco.frPyObjects(polygons, height, width) if polygons else []

@@ -1,11 +1,8 @@
-"""COCO result files: a list of rows, one a box, with further hypotheses in `alternatives`."""
+"""Reading COCO result files: a row a box, with further hypotheses in `alternatives`."""
 
-import gzip
-import json
 import logging
-import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +15,7 @@ import numpy as np
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
-from ctx_perception.core.labels import COCO_NAME_BY_ID, canonical
+from ctx_perception.core.labels import COCO_NAME_BY_ID
 from ctx_perception.formats.image_list import (
     Id,
     ImageList,
@@ -27,12 +24,11 @@ from ctx_perception.formats.image_list import (
     image_loader,
     plain_id,
 )
-from ctx_perception.formats.output import atomic_output
-from ctx_perception.formats.text import JsonFile, is_json, printable
+from ctx_perception.formats.result_writer import RowMaker
+from ctx_perception.formats.text import JsonFile
 
 log = logging.getLogger(__name__)
 _KIND = "a COCO result file (a list of rows with image_id, category_id, bbox and score)"
-_SCORE_DECIMALS = 7
 
 
 class _Row(msgspec.Struct, gc=False):
@@ -118,7 +114,7 @@ class ResultFile:
             yield ResultFrame(Frame(key, detections, load_image=image_loader(file)), rows)
         self._report_faults()
 
-    def row_maker(self) -> "RowMaker":
+    def row_maker(self) -> RowMaker:
         """Makes further rows with this file's category ids."""
         if isinstance(self._names, _Numbers):
             return RowMaker(numbered=True)
@@ -246,103 +242,3 @@ class ResultFile:
         for position, fault in zip(np.delete(positions, kept), detections.left_out, strict=True):
             self._faults[position] = f"row {position + 1}, of image {rows[0].image_id}: {fault}"
         return detections, [positions[row] for row in kept]
-
-
-class RowMaker:
-    """Makes result rows from detections, with the category ids of a list or else COCO's own.
-
-    Without a list, a class that COCO lacks is written by name. With one, it is left out.
-
-    Attributes:
-        count: The rows made so far.
-    """
-
-    def __init__(
-        self,
-        names: Mapping[Id, str] | None = None,
-        class_name: Callable[[str], str] = str,
-        numbered: bool = False,
-    ) -> None:
-        """`class_name` says what a bag's numeric class id stands for; `numbered` keeps it."""
-        self._class_name, self._numbered = class_name, numbered
-        self.count = 0
-        self._listed = names is not None
-        known = COCO_NAME_BY_ID if names is None else names
-        self._ids: dict[str, Id] = {canonical(name): key for key, name in known.items()}
-        self._left_out: Counter[str] = Counter()
-
-    def rows(
-        self, image_id: Id, detections: Detections, file_name: str = "", **fields: object
-    ) -> Iterator[bytes]:
-        if file_name and not self._listed:
-            fields["image_file"] = file_name
-        boxes = detections.boxes_xyxy.copy()
-        boxes[:, 2:] -= boxes[:, :2]
-        for bbox, labels, scores, track in zip(
-            boxes.round(4).tolist(),
-            detections.labels.tolist(),
-            detections.scores.round(_SCORE_DECIMALS).tolist(),
-            detections.ids.tolist(),
-            strict=True,
-        ):
-            pairs = [(self._id(a), b) for a, b in zip(labels, scores, strict=True) if a is not None]
-            (category_id, score), *others = pairs
-            if category_id is None:
-                self._left_out[labels[0]] += 1
-                continue
-            row = {"image_id": image_id, "category_id": category_id, "bbox": bbox, "score": score}
-            row["alternatives"] = [pair for pair in others if pair[0] is not None]
-            if track:
-                row["track_id"] = plain_id(printable(track))
-            self.count += 1
-            yield msgspec.json.encode(row | fields)
-
-    def report(self) -> None:
-        if self._left_out:
-            log.warning(
-                "Left out %d boxes whose classes are not among the list's categories (%s).",
-                self._left_out.total(),
-                ", ".join(name for name, _ in self._left_out.most_common(5)),
-            )
-
-    def _id(self, label: str) -> Id | None:
-        if self._numbered:
-            return plain_id(label)
-        label = self._class_name(label)
-        if (known := self._ids.get(canonical(label))) is not None or self._listed:
-            return known
-        # A bag's class "16" is not known to be COCO's 16, and a raw byte is not JSON.
-        return f"class {label}" if label.isdigit() else printable(label)
-
-
-def write_results(path: Path, rows: Iterable[bytes | msgspec.Raw]) -> None:
-    """Write encoded rows as they come, one a line."""
-    zipped = path.suffix.lower() == ".gz"
-    if holds_labels(path):
-        raise InputError(f"{path} holds labels or other data, not results. Choose another name.")
-    with (
-        atomic_output(path) as draft,
-        gzip.GzipFile(draft, "wb", compresslevel=3, mtime=0)
-        if zipped
-        else draft.open("wb") as file,
-    ):
-        remaining, separator = iter(rows), b"\n"
-        file.write(b"[")
-        while batch := list(islice(remaining, 4096)):
-            file.write(separator + b",\n".join(batch))
-            separator = b",\n"
-        file.write(b"\n]\n")
-
-
-def holds_labels(path: Path) -> bool:
-    """Results are a JSON list, and labels an object."""
-    if not (is_json(path) and path.is_file()):
-        return False
-    zipped = path.suffix.lower() == ".gz"
-    with (
-        suppress(OSError, EOFError, zlib.error),
-        (gzip.open if zipped else open)(path, "rb") as file,
-    ):
-        start = file.read(256)
-        return start.decode(json.detect_encoding(start), "ignore").lstrip().startswith("{")
-    return False

@@ -1,4 +1,4 @@
-"""What a compressed picture says about itself, read without decoding it and without OpenCV."""
+"""What a compressed image says about itself, read without decoding it and without OpenCV."""
 
 import io
 import warnings
@@ -13,7 +13,7 @@ _END_MARKERS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND"}
 
 
 def checked_size(data: bytes, what: str = "The compressed image") -> tuple[int, int]:
-    """Return the stored (width, height). Refuses what is cut, too large or no picture."""
+    """Return the stored (width, height). Refuses what is cut, too large or no image."""
     stream = io.BytesIO(data)
     try:
         with warnings.catch_warnings():
@@ -23,7 +23,7 @@ def checked_size(data: bytes, what: str = "The compressed image") -> tuple[int, 
         raise _too_large(what) from error
     except (OSError, ValueError) as error:
         raise InputError(
-            f"{what} is empty, damaged or not a picture. "
+            f"{what} is empty, damaged or not an image. "
             "JPEG, PNG, BMP, TIFF, WebP and PPM can be read; video codecs such as H.264 cannot."
         ) from error
     check_size(*header.size, what)

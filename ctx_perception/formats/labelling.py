@@ -1,4 +1,4 @@
-"""A bag's pictures and a draft of their labels, for CVAT or Label Studio."""
+"""A bag's images and a draft of their labels, for CVAT or Label Studio."""
 
 import json
 import logging
@@ -36,12 +36,12 @@ def frames_to_label(
         items = stream.frames(bag.messages(stream.topics))
         return (item.frame for item in items), bag.counts[chosen]
     chosen = choose_image_topic(bag, image_topic)
-    pictures = picture_frames(bag, chosen, bag.messages([chosen]), decode=False)
-    return (frame for frame, _ in pictures), bag.counts[chosen]
+    images = picture_frames(bag, chosen, bag.messages([chosen]), decode=False)
+    return (frame for frame, _ in images), bag.counts[chosen]
 
 
 def spaced(frames: Iterable[Frame], seconds: float) -> Iterator[Frame]:
-    """Yield frames that have a picture, so many seconds apart for each camera."""
+    """Yield frames that have an image, so many seconds apart for each camera."""
     last: dict[str, int] = {}
     for frame in frames:
         if frame.load_image and (name := parse_frame_name(frame.key)):
@@ -98,7 +98,7 @@ class _Draft:
 def export(
     frames: Iterable[Frame], folder: Path, min_score: float, class_name: Callable[[str], str]
 ) -> tuple[int, int]:
-    """Write images/, draft.json and cvat_labels.json. Returns the counts of pictures and boxes."""
+    """Write images/, draft.json and cvat_labels.json. Returns the counts of images and boxes."""
     draft = _Draft(min_score, class_name)
     with atomic_output(folder) as partial:
         (partial / "images").mkdir(parents=True)
@@ -115,7 +115,7 @@ def export(
             draft.add(file.name, rgb.shape[1], rgb.shape[0], frame.detections)
         if not draft.images:
             raise InputError(
-                "The bag has no usable picture with the stamp of its detections. Check that the "
+                "The bag has no usable image with the stamp of its detections. Check that the "
                 "detector copies its image's header, or make new detections with `detect`."
             )
         draft.write(partial)

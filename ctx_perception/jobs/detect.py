@@ -30,10 +30,10 @@ from ctx_perception.formats.bags.pictures import camera_topics, choose_image_top
 from ctx_perception.formats.bags.reader import Bag, bag_files
 from ctx_perception.formats.bags.upgrade import TRANSFORMS
 from ctx_perception.formats.bags.writer import write_bag
-from ctx_perception.formats.coco_results import RowMaker, write_results
 from ctx_perception.formats.detection_array import encode_new
 from ctx_perception.formats.image_list import ImageList, read_image_list
 from ctx_perception.formats.output import protect_inputs
+from ctx_perception.formats.result_writer import RowMaker, write_results
 from ctx_perception.formats.text import is_json
 from ctx_perception.jobs.batch import BatchResult, convert_all
 from ctx_perception.parallel.pool import core_count, portable

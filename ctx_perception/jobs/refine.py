@@ -15,9 +15,10 @@ from ctx_perception.core.frames import Frame
 from ctx_perception.core.progress import Progress, silent
 from ctx_perception.formats import detection_array
 from ctx_perception.formats.class_names import is_numbered
-from ctx_perception.formats.coco_results import ResultFile, RowMaker, write_results
+from ctx_perception.formats.coco_results import ResultFile
 from ctx_perception.formats.image_list import read_image_list
 from ctx_perception.formats.output import protect_inputs
+from ctx_perception.formats.result_writer import RowMaker, write_results
 from ctx_perception.formats.sources import open_results
 from ctx_perception.formats.text import is_json
 from ctx_perception.jobs.batch import BatchResult, convert_all

@@ -10,8 +10,8 @@ from ctx_perception.core.errors import InputError
 from ctx_perception.core.labels import canonical
 from ctx_perception.core.relations import RELATIONS, paired_relations
 from ctx_perception.evaluation.tables import positions_in_runs, ranks_in_groups
-from ctx_perception.formats.coco_results import holds_labels
 from ctx_perception.formats.labels import read_labels
+from ctx_perception.formats.result_writer import holds_labels
 from ctx_perception.formats.sources import read_frames
 
 MAX_CLASSES = 2000  # the tables grow with its square

@@ -164,7 +164,8 @@ def test_tuning_replaces_only_its_own_unedited_file(capsys, crowded, tmp_path):
     raw, labels = crowded
     command = "evaluate", raw, "--labels", labels, "--tune", (path := tmp_path / "robot.yaml")
     succeed(capsys, *command)
-    succeed(capsys, *command)
+    succeed(capsys, *command, "--image-width", 416, "--image-height", 320)
+    assert "    image_width: 416\n    image_height: 320\n" in path.read_text()
     for text in (path.read_text() + "    coast: 0.5\n", "/**:\n  ros__parameters: {coast: 0.5}\n"):
         path.write_text(text)
         assert "would be lost" in fail(capsys, *command)

@@ -80,7 +80,7 @@ class BagWriter:
             yield message
 
     def write_camera(self, frame: Frame, rgb: np.ndarray | None) -> tuple[int, int, str]:
-        """Record the size and picture of a frame from outside a bag.
+        """Record the size and image of a frame from outside a bag.
 
         Returns the time of recording, the stamp and the frame id for its detections. A still
         gets a camera of its own, so that nothing takes it for part of a stream.
