@@ -5,17 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ctx_perception.core.camera import Intrinsics
 from ctx_perception.core.detections import Detections
 
 
 @dataclass(frozen=True)
 class Frame:
-    """Detections with what is known about their picture.
+    """Detections with what is known about their image.
 
     Attributes:
         key: Identifies the frame in its file: a COCO image id, or a bag frame's name.
         stamp_ns: None for a still. Frames with a stamp and the same camera form a stream.
-        load_image: Returns (H, W, 3) uint8 RGB. None where there is no picture.
+        load_image: Returns (H, W, 3) uint8 RGB. None where there is no image.
+        intrinsics: None for an uncalibrated camera. Their `size_wh` may differ from the frame's.
     """
 
     key: int | str
@@ -24,6 +26,7 @@ class Frame:
     stamp_ns: int | None = None
     camera: str = ""
     load_image: Callable[[], np.ndarray] | None = None
+    intrinsics: Intrinsics | None = None
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,7 @@ def test_size_comes_from_camera_info_even_if_that_is_recorded_later(tmp_path):
     assert {frame.size_wh for frame in unknown} == {None}
 
 
-def test_pictures_pair_by_camera_and_stamp_even_when_they_come_late(tmp_path):
+def test_images_pair_by_camera_and_stamp_even_when_they_come_late(tmp_path):
     messages = [
         ("/boxes", 10, build.detections(5, camera="left")),
         ("/boxes", 11, build.detections(5, camera="right")),
@@ -151,7 +151,7 @@ def test_a_detector_that_leaves_frame_id_empty_still_gets_the_only_camera(tmp_pa
     assert (frame.camera, frame.load_image()[0, 0, 0]) == ("", 30)
 
 
-def test_all_zero_stamps_give_distinct_frames_with_the_latest_picture(tmp_path):
+def test_all_zero_stamps_give_distinct_frames_with_the_latest_image(tmp_path):
     messages = []
     for number in range(3):
         messages.append(("/image", 10 * number + 1, build.image(0, build.picture(number))))
@@ -161,18 +161,21 @@ def test_all_zero_stamps_give_distinct_frames_with_the_latest_picture(tmp_path):
     assert [frame.load_image()[0, 0, 0] for frame in frames] == [0, 10, 20]
 
 
-def test_a_frame_loads_its_picture_after_pickling(tmp_path):
+def test_a_frame_loads_its_image_after_pickling(tmp_path):
     frames = list(read_frames(write_ros2(tmp_path / "run", recording())))
     assert (pickle.loads(pickle.dumps(frames[3])).load_image() == build.picture(3)).all()
 
 
 def test_bad_frames_are_reported_and_the_rest_go_on(tmp_path, caplog):
-    bad = [
-        ("/boxes", START_NS, (build.DETECTIONS, b"\x00\x01\x00\x00rubbish")),
-        ("/boxes", START_NS + 1, build.detections(1, [("cup", 7.0, (0, 0, 1, 1))])),
-    ]
-    check(write_ros2(tmp_path / "run", [*bad, *recording()]))
+    bad = "/boxes", START_NS, (build.DETECTIONS, b"\x00\x01\x00\x00rubbish")
+    check(write_ros2(tmp_path / "run", [bad, *recording()]))
     assert "damaged" in caplog.text
-    assert "the score 7.0" in caplog.text
     with pytest.raises(InputError, match="no usable frame"):
-        list(read_frames(write_ros2(tmp_path / "worse", bad)))
+        list(read_frames(write_ros2(tmp_path / "worse", [bad])))
+
+
+def test_bad_boxes_are_left_out_and_reported_once(tmp_path, caplog):
+    scene = [("cup", 7.0, (0, 0, 1, 1)), *SCENE, ("cup", 0.5, (9, 9, 1, 1))]
+    check(write_ros2(tmp_path / "run", recording(scene=scene)))
+    (report,) = caplog.messages
+    assert "left out 10 unusable boxes" in report and "the score 7.0" in report
