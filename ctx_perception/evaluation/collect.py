@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -51,14 +51,14 @@ class Reading:
         return self.images or (self.labels.images if self.labels else None)
 
     def frames(self, path: Path) -> Iterator[Frame]:
-        frames = read_frames(
+        return read_frames(
             path,
             images=self.listing,
             image_dir=self.image_dir,
             topic=self.topic,
             numbered=self._is_numbered(path),
+            size_wh=self.size_wh,
         )
-        return (replace(f, size_wh=self.size_wh) for f in frames) if self.size_wh else frames
 
     def aligner(self, path: Path, raw: Path) -> ResultAligner | BagAligner:
         """Open a refined version of the frames of `raw`."""
@@ -106,7 +106,7 @@ def collect(versions: Versions, reading: Reading, progress: Progress = silent) -
     name_of = lru_cache(limits.MAX_CLASSES)(ClassMap((), reading.settings).name)
     evidence = Evidence(versions.names(), [Tally() for _ in versions.names()])
     notes: dict[str, None] = {}
-    seen, skipped, unusable = set(), 0, 0
+    seen, skipped = set(), 0
     for frame in progress(reading.frames(versions.raw), "Frames"):
         refinements = [refiner.refine_frame(frame) for refiner in refiners]
         recorded = [found for f in aligners if (found := f.take(frame)) is not None]
@@ -124,7 +124,6 @@ def collect(versions: Versions, reading: Reading, progress: Progress = silent) -
                 notes.update(dict.fromkeys(map(str, refinement.notes)))
 
         evidence.frame_count += 1
-        unusable += len(frame.detections.left_out)
         for tally, output in zip(evidence.tallies, outputs, strict=True):
             tally.add(frame, raw, output)
         truth = reading.labels.truth(frame) if reading.labels else None
@@ -140,8 +139,6 @@ def collect(versions: Versions, reading: Reading, progress: Progress = silent) -
                 "refined versions of them; for separate recordings, add --pool."
             )
     evidence.notes = list(notes)
-    if unusable and not is_json(versions.raw):  # a result file reports its own
-        evidence.notes.append(f"{unusable} unusable boxes of {versions.raw.name} are left out.")
     if skipped:
         evidence.notes.append(
             f"{skipped} frames of {versions.raw.name} have no refined version and are left out."

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -75,6 +75,7 @@ class ResultFile:
 
     Args:
         numbered: The category ids are the detector's own class numbers, and stay numbers.
+        size_wh: The size of the image that the boxes lie in, where it is not the listed one.
     """
 
     def __init__(
@@ -83,9 +84,10 @@ class ResultFile:
         images: ImageList | None = None,
         image_dir: Path | None = None,
         numbered: bool = False,
+        size_wh: tuple[int, int] | None = None,
     ) -> None:
         self.path, self._images, self._image_dir = path, images, image_dir
-        self._file = JsonFile(path)
+        self._file, self._size_wh = JsonFile(path), size_wh
         self._faults: dict[int, str] = {}  # by row
         self._rows = self._read_rows()
         self._written_by_us = any(row.image_file for row in islice(self._rows.values(), 1))
@@ -107,11 +109,14 @@ class ResultFile:
         if images := self._images:
             for image in images.images:
                 detections, rows = self._detections(self._listed.get(image.id, []))
-                yield ResultFrame(images.frame(image, detections, self._image_dir), rows)
+                frame = images.frame(image, detections, self._image_dir)
+                yield ResultFrame(replace(frame, size_wh=self._size_wh or frame.size_wh), rows)
         for key, positions in self._unlisted.items():
             first, (detections, rows) = self._rows[positions[0]], self._detections(positions)
             file = find_image(self._image_dir, first.image_file or first.file_name or "")
-            yield ResultFrame(Frame(key, detections, load_image=image_loader(file)), rows)
+            yield ResultFrame(
+                Frame(key, detections, self._size_wh, load_image=image_loader(file)), rows
+            )
         self._report_faults()
 
     def row_maker(self) -> RowMaker:

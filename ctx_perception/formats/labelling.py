@@ -10,8 +10,8 @@ from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
 from ctx_perception.formats.bags.frames import DetectionStream, choose_detections_topic
+from ctx_perception.formats.bags.images import choose_image_topic, image_frames
 from ctx_perception.formats.bags.messages import COMPRESSED_IMAGE, DETECTIONS, IMAGE
-from ctx_perception.formats.bags.pictures import choose_image_topic, picture_frames
 from ctx_perception.formats.bags.reader import Bag
 from ctx_perception.formats.coco_labels import DRAFT_DESCRIPTION
 from ctx_perception.formats.footage import encode_jpeg
@@ -36,7 +36,7 @@ def frames_to_label(
         items = stream.frames(bag.messages(stream.topics))
         return (item.frame for item in items), bag.counts[chosen]
     chosen = choose_image_topic(bag, image_topic)
-    images = picture_frames(bag, chosen, bag.messages([chosen]), decode=False)
+    images = image_frames(bag, chosen, bag.messages([chosen]), decode=False)
     return (frame for frame, _ in images), bag.counts[chosen]
 
 

@@ -19,6 +19,7 @@ def read_frames(
     topic: str | None = None,
     refined: bool = False,
     numbered: bool = False,
+    size_wh: tuple[int, int] | None = None,
 ) -> Iterator[Frame]:
     """Yield the frames of a COCO result file or a bag, in stream order.
 
@@ -29,13 +30,14 @@ def read_frames(
         topic: A bag's Detection2DArray topic; needed only if it has several.
         refined: From a bag with both `detections_raw` and `detections`, read the second.
         numbered: A result file's category ids are the detector's class numbers, and stay so.
+        size_wh: The size of the image that the boxes lie in, where it is not the camera's.
     """
     path = Path(path)
     if not is_json(path):
         from ctx_perception.formats.bags.frames import bag_frames
 
-        return bag_frames(path, topic, refined)
-    return (item.frame for item in open_results(path, images, image_dir, numbered))
+        return bag_frames(path, topic, refined, size_wh)
+    return (item.frame for item in open_results(path, images, image_dir, numbered, size_wh))
 
 
 def has_refined(path: Path | str) -> bool:
@@ -53,12 +55,15 @@ def open_results(
     images: ImageList | Path | str | None,
     image_dir: Path | str | None,
     numbered: bool = False,
+    size_wh: tuple[int, int] | None = None,
 ) -> ResultFile:
     if image_dir is not None and not Path(image_dir).is_dir():
         raise InputError(f"The image folder {image_dir} does not exist.")
     if isinstance(images, Path | str):
         images = read_image_list(images)
-    return ResultFile(path, images, None if image_dir is None else Path(image_dir), numbered)
+    return ResultFile(
+        path, images, None if image_dir is None else Path(image_dir), numbered, size_wh
+    )
 
 
 def read_labelled(

@@ -19,6 +19,7 @@ from ctx_perception.detectors.loading import load_detector
 from ctx_perception.detectors.settings import DetectorSettings
 from ctx_perception.formats import footage
 from ctx_perception.formats.bags.frames import detection_topics
+from ctx_perception.formats.bags.images import camera_topics, choose_image_topic, image_frames
 from ctx_perception.formats.bags.messages import (
     CAMERA_INFO,
     COMPRESSED_IMAGE,
@@ -26,7 +27,6 @@ from ctx_perception.formats.bags.messages import (
     Message,
     Topic,
 )
-from ctx_perception.formats.bags.pictures import camera_topics, choose_image_topic, picture_frames
 from ctx_perception.formats.bags.reader import Bag, bag_files
 from ctx_perception.formats.bags.upgrade import TRANSFORMS
 from ctx_perception.formats.bags.writer import write_bag
@@ -169,7 +169,7 @@ def _detect_bag(
     progress: Progress,
 ) -> None:
     def frames(messages: Iterable[Message]) -> Iterator[tuple[Frame, int]]:
-        return progress(picture_frames(bag, topic, messages), "Detecting", bag.counts[topic])
+        return progress(image_frames(bag, topic, messages), "Detecting", bag.counts[topic])
 
     if is_json(output):
         named = ((frame, str(frame.key)) for frame, _ in frames(bag.messages([topic])))

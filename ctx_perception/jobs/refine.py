@@ -89,7 +89,7 @@ def refine_file(
     source, output, inputs = Path(source), Path(output), inputs or Inputs()
     settings = replace(settings or RefinerSettings(), **changes)
     protect_inputs(output, source, *_files_read(settings, inputs))
-    refine = _CountingRefiner(settings, source, output, inputs.size_wh)
+    refine = _CountingRefiner(settings, source, output)
     if is_json(source):
         _refine_results(source, output, refine, inputs, progress)
     else:
@@ -125,15 +125,11 @@ def _files_read(settings: RefinerSettings, inputs: Inputs) -> list[Path]:
 class _CountingRefiner:
     """Refines frames, logs each note once, and counts what changed."""
 
-    def __init__(
-        self, settings: RefinerSettings, source: Path, output: Path, size_wh: tuple[int, int] | None
-    ) -> None:
+    def __init__(self, settings: RefinerSettings, source: Path, output: Path) -> None:
         self.refiner, self.result = Refiner(settings), RefineResult(output, settings.model)
-        self._source, self._size_wh = source, size_wh
+        self._source = source
 
     def __call__(self, frame: Frame) -> Refinement:
-        if self._size_wh:
-            frame = replace(frame, size_wh=self._size_wh)
         refined, total = self.refiner.refine_frame(frame), self.result
         for note in map(str, (*refined.notes, *self._missing(frame))):
             if note not in total.notes and len(total.notes) < _MAX_NOTES:
@@ -169,7 +165,7 @@ def _refine_results(
 ) -> None:
     settings = refine.refiner.settings
     numbered = is_numbered(settings.class_ids, settings.label_file)
-    results = open_results(source, inputs.images, inputs.image_dir, numbered)
+    results = open_results(source, inputs.images, inputs.image_dir, numbered, inputs.size_wh)
     if inputs.images and results.unlisted_count:
         log.warning(
             "%d images of %s are not in %s; refining them as stills of unknown size.",
@@ -242,7 +238,7 @@ def _refine_bag(
         )
     bag = Bag(source)
     topic = frames.choose_detections_topic(bag, inputs.topic)
-    stream = frames.DetectionStream(bag, topic, inputs.image_topic)
+    stream = frames.DetectionStream(bag, topic, inputs.image_topic, inputs.size_wh)
     if is_json(output):
         items = progress(stream.frames(bag.messages(stream.topics)), "Refining", bag.counts[topic])
         write_results(output, _bag_rows((item.frame for item in items), refine, inputs.images))

@@ -78,6 +78,18 @@ def test_a_result_files_own_numbering_is_used_and_kept(tmp_path, capsys, numberi
     assert [r["AP"] for r in figures(capsys, raw, refined, "--labels", labels, *flags)] == [100] * 2
 
 
+def test_the_given_size_outranks_the_lists(tmp_path, capsys):
+    raw, labels = write(tmp_path, lambda key: key)
+
+    def refined(*flags):
+        succeed(capsys, "refine", raw, "--images", labels, "-o", tmp_path / "out.json", *flags)
+        return (tmp_path / "out.json").read_text()
+
+    listed, given = refined(), refined("--image-width", 900, "--image-height", 300)
+    labels.write_text(labels.read_text().replace('"width": 400', '"width": 900'))
+    assert refined() == given != listed
+
+
 def test_the_given_size_outranks_the_cameras(tmp_path, capsys):
     source, size = write_ros2(tmp_path / "run", recording(1)), (640, 640)
     flags = "--image-width", size[0], "--image-height", size[1]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ctx_perception.formats.bags.pictures import camera_topics, picture_frames
+from ctx_perception.formats.bags.images import camera_topics, image_frames
 from ctx_perception.formats.bags.reader import Bag
 from ctx_perception.formats.images import read_image
 from ctx_perception.formats.labels import read_labels
@@ -27,7 +27,7 @@ def test_every_picture_of_a_bag_decodes(name, cameras, caplog):
     topics = camera_topics(bag)
     assert len(topics) == cameras
     for topic in topics:
-        frames = [frame for frame, _ in picture_frames(bag, topic, bag.messages([topic]))]
+        frames = [frame for frame, _ in image_frames(bag, topic, bag.messages([topic]))]
         assert len(frames) == bag.counts[topic]
         assert all(frame.load_image().shape[1::-1] == frame.size_wh for frame in frames)
     assert not caplog.text
