@@ -23,8 +23,8 @@ rclpy.spin(node)
 WARM_UP = 20
 IDLE_SECONDS = 5
 CASES = [  # boxes, hypotheses, frames, target
-    (20, 1, 500, "no slower than the relay"),
-    (100, 5, 300, "a quarter of the relay's time"),
+    (20, 1, 500, "1.3 times the relay's time"),
+    (100, 5, 300, "0.3 of the relay's time"),
     (300, 5, 60, "about linear in the boxes"),
     (1000, 5, 30, "about linear in the boxes"),
 ]

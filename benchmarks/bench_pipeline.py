@@ -23,7 +23,6 @@ from ctx_perception.formats.detection_array import read_header
 from ctx_perception.models.catalog import model_for
 from ctx_perception.ros.camera import image_message, make_header
 from ctx_perception.ros.rig import Rig
-from ctx_perception.ros.settings import READY
 
 FULL_HD = (1920, 1080)
 
@@ -55,8 +54,8 @@ def overlay() -> list[Row]:
     times = []
     with Rig() as rig:
         route = Route(rig, "image", "detections/image", (Image, Image))
-        node = rig.start("overlay_node")
-        rig.wait(lambda: READY in node.log, "the overlay")
+        rig.start("overlay_node")
+        rig.wait_until_active("overlay_node")
         graphs = rig.publisher(String, "scene_graph")
         rig.idle(1)
         for frame in islice(images(rgb), 30):

@@ -5,6 +5,7 @@
   best-effort subscribers lose frames. This one takes 64 MiB of /dev/shm for each process.
   Use it in the shell that starts the camera:
     export FASTRTPS_DEFAULT_PROFILES_FILE=/path/to/fastdds_shm.xml
+  From Kilted on, the variable is FASTDDS_DEFAULT_PROFILES_FILE.
 -->
 <dds xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <profiles>

@@ -28,6 +28,8 @@
     paused: false
     # Most frames a second to take from each camera. 0 sets no cap.
     max_rate: 0.0
+    # Configure and activate at start-up. Set it to false under a lifecycle manager.
+    autostart: true
 
 /**/context_node:
   ros__parameters:
@@ -57,16 +59,20 @@
     label_file: ""
     # Publish only these classes; the rest still serve as context. Empty publishes all.
     classes: []
-    # Width of the picture that the boxes lie in. 0 takes it from camera_info.
+    # Width of the image that the boxes lie in. 0 takes it from camera_info.
     image_width: 0
-    # Height of that picture. 0 takes it from camera_info.
+    # Height of that image. 0 takes it from camera_info.
     image_height: 0
     # Seconds that a frame may queue before it is skipped for a newer one.
     max_lag: 0.1
     # Seconds that a model with image context waits for a frame's image.
     image_wait: 0.05
+    # Configure and activate at start-up. Set it to false under a lifecycle manager.
+    autostart: true
 
 /**/overlay_node:
   ros__parameters:
     # Metres in front of the camera at which the markers stand.
     marker_distance: 1.0
+    # Configure and activate at start-up. Set it to false under a lifecycle manager.
+    autostart: true

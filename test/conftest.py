@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,9 @@ if (Path(sys.prefix) / "share" / "rclpy").is_dir():  # ROS was installed into th
     os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+if os.environ.get("CI") == "true" and not find_spec("rclpy"):
+    raise pytest.UsageError("rclpy is missing, so CI would skip every node test. Run `make setup`.")
 
 
 @pytest.fixture

@@ -6,13 +6,14 @@ import pytest
 
 pytest.importorskip("rclpy")
 from diagnostic_msgs.msg import DiagnosticArray
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState, GetState
 from rcl_interfaces.srv import ListParameters, SetParameters
 from rclpy.parameter import Parameter
 from vision_msgs.msg import Detection2DArray
 
 from ctx_perception.core.detections import Detections
 from ctx_perception.formats.detection_array import encode_new, read_header
-from ctx_perception.ros.settings import READY
 
 DESK = Detections(
     [[200, 100, 420, 280], [202, 103, 418, 284], [210, 300, 400, 350], [430, 310, 470, 345]],
@@ -37,7 +38,18 @@ class Running:
             executable, "-r", f"__ns:={self.namespace}", *arguments, **parameters
         )
         if ready:
-            self.says(READY)
+            self.wait_until_active()
+
+    def wait_until_active(self):
+        self.rig.wait_until_active(self.name)
+
+    def state(self):
+        return self.call(GetState, "get_state").current_state.label
+
+    def transition(self, label="", id=0):
+        """Ask for a lifecycle transition, and return whether it succeeded."""
+        request = Transition(label=label, id=id)
+        return self.call(ChangeState, "change_state", transition=request).success
 
     def topic(self, name):
         return f"{self.namespace}/{name}"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-NO_PICTURE = "000000"
+NO_IMAGE = "000000"
 _PATTERN = re.compile(r"-([0-9a-f]{4})-(\d{19})-([0-9a-f]{6})")
 _YEAR_2001_NS = 10**18
 
@@ -27,7 +27,7 @@ class FrameName(NamedTuple):
         recording, so there a different image means a different frame.
         """
         return self.camera == other.camera and (
-            self.stamp_ns >= _YEAR_2001_NS or NO_PICTURE in (self.checksum, other.checksum)
+            self.stamp_ns >= _YEAR_2001_NS or NO_IMAGE in (self.checksum, other.checksum)
         )
 
 
@@ -38,7 +38,7 @@ def frame_name(recording: str, camera: str, stamp_ns: int, checksum: str) -> str
     return f"{prefix}-{camera_sum:04x}-{max(stamp_ns, 0):019d}-{checksum}"
 
 
-def picture_checksum(data: np.ndarray) -> str:
+def image_checksum(data: np.ndarray) -> str:
     """A checksum of a few thousand bytes spread over an image message's data."""
     sample = data[:: len(data) >> 12 | 1].tobytes()
     return f"{zlib.crc32(sample) & 0xFFFFFF or 1:06x}"

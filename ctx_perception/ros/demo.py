@@ -16,7 +16,6 @@ from ctx_perception.demo import DEMO_FOLDER
 from ctx_perception.demo.showcase import Showcase
 from ctx_perception.formats.detection_array import read_header
 from ctx_perception.models.catalog import DEFAULT_DETECTOR, model_for
-from ctx_perception.ros.settings import READY
 
 _LOADING = 1800  # seconds, with a slow download
 
@@ -25,7 +24,7 @@ def play(folder: Path, detector: str) -> None:
     from sensor_msgs.msg import CameraInfo, Image
     from std_msgs.msg import String
 
-    from ctx_perception.ros.camera import Picture, image_message, make_header
+    from ctx_perception.ros.camera import decode_image, image_message, make_header
     from ctx_perception.ros.rig import LATCHED, Rig, nominal_camera_info
 
     showcase = Showcase(folder, detector)
@@ -33,12 +32,10 @@ def play(folder: Path, detector: str) -> None:
     with Rig() as rig:
         graphs = rig.collect(String, "scene_graph")
         drawings = rig.collect(Image, "detections/image", raw=True)
-        nodes = [
-            rig.start("detector_node", detector=detector),
-            rig.start("context_node", model=model_for(detector), memory=False),
-            rig.start("overlay_node"),
-        ]
-        rig.wait(lambda: all(READY in node.log for node in nodes), "the nodes", _LOADING)
+        rig.start("detector_node", detector=detector)
+        rig.start("context_node", model=model_for(detector), memory=False)
+        rig.start("overlay_node")
+        rig.wait_until_active("detector_node", "context_node", "overlay_node", seconds=_LOADING)
         images = rig.publisher(Image, "image", subscribers=2)
         camera = rig.publisher(CameraInfo, "camera_info", LATCHED, subscribers=2)
 
@@ -52,7 +49,7 @@ def play(folder: Path, detector: str) -> None:
         def results(stamp_ns: int) -> tuple[dict[str, Any], np.ndarray] | None:
             graph = json.loads(graphs[-1].data) if graphs else {}
             if drawings and read_header(drawings[-1])[0] == graph.get("stamp_ns") == stamp_ns:
-                return graph, Picture(drawings[-1], Image).rgb()
+                return graph, decode_image(drawings[-1], Image)
             return None
 
         def connected() -> bool:

@@ -42,7 +42,9 @@ def _run(module: str, node_class: str) -> None:
 
     def serve() -> None:
         try:
-            getattr(import_module(f"{__package__}.{module}"), node_class).run(module, stopping)
+            from ctx_perception.ros.spinning import spin
+
+            spin(getattr(import_module(f"{__package__}.{module}"), node_class), module, stopping)
         except Exception as error:
             if not stopping.is_set():
                 print(f"{module}: {_explain(error)}", file=sys.stderr)

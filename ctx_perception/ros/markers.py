@@ -8,24 +8,25 @@ from geometry_msgs.msg import Point
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
+from ctx_perception.core.camera import Intrinsics
 from ctx_perception.drawing.scene import LINK_COLOUR, Colour, select
-from ctx_perception.ros.camera import Calibration
 
 _LIFETIME = 3  # seconds; the scene fades when input stops
 _MAX_BOXES = 100
 
 
 def scene_markers(
-    scene_graph: dict[str, Any], header: Header, camera: Calibration, distance: float
+    scene_graph: dict[str, Any], header: Header, camera: Intrinsics, distance: float
 ) -> MarkerArray:
     """`header` names the camera's optical frame: x right, y down, z forward."""
-    (focal_x, focal_y), (centre_x, centre_y) = camera.focal_xy, camera.centre_xy
-    width = camera.size_wh[0] * distance / focal_x  # of the whole picture, in metres
+    width = camera.size_wh[0] * distance / camera.fx  # of the whole image, in metres
     markers = [Marker(header=header, action=Marker.DELETEALL)]
 
     def project(x: float, y: float) -> Point:
         return Point(
-            x=(x - centre_x) * distance / focal_x, y=(y - centre_y) * distance / focal_y, z=distance
+            x=(x - camera.cx) * distance / camera.fx,
+            y=(y - camera.cy) * distance / camera.fy,
+            z=distance,
         )
 
     def add(namespace: str, kind: int, colour: Colour) -> Marker:
@@ -45,6 +46,7 @@ def scene_markers(
         marker = add(namespace, Marker.TEXT_VIEW_FACING, colour)
         marker.text, marker.pose.position = words, project(*pixel)
         marker.scale.z = width / 40
+        marker.scale.x = marker.scale.z / 2  # a space's width; RViz's own is for text 1 m high
 
     boxes, links = select(scene_graph)
     for box in boxes[:_MAX_BOXES]:

@@ -24,12 +24,11 @@ S = TypeVar("S", bound=Settings)
 class Parameters:
     """Declares a node's settings as parameters, and passes changes on to whoever follows them."""
 
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        # rclpy has no public way to list the values given at start-up.
-        self._given: dict[str, Parameter] = node._parameter_overrides
+    def __init__(self, node: Node, given: dict[str, Parameter]) -> None:
+        """`given` holds the values given at start-up."""
+        self._node, self._given = node, given
         self._groups: list[tuple[Any, Callable[[Any], None] | None]] = []
-        self._showing: tuple[str, float] | None = None
+        self._showing: tuple[str, Any] | None = None
         node.add_on_set_parameters_callback(self._change)
 
     def declare(
@@ -48,19 +47,19 @@ class Parameters:
         # An empty list in a YAML file has no type, and arrives as no value.
         settings = kind(**{name: () if value is None else value for name, value in given.items()})
         for name, spec in specs.items():
-            value = getattr(settings, name)
             self._node.declare_parameter(
                 name,
-                (list(value) or [""]) if isinstance(value, tuple) else value,
+                _for_ros(getattr(settings, name)),
                 _descriptor(spec, apply is None or name in read_only),
                 ignore_override=True,
             )
         self._groups.append((settings, apply))
         return settings
 
-    def show(self, name: str, value: float) -> None:
+    def show(self, name: str, value: Any) -> None:
         """Let a parameter that was left unset display the value in use. It stays unset."""
-        if self._node.get_parameter_or(name).value != value:
+        value = _for_ros(value)
+        if value is not None and self._node.get_parameter_or(name).value != value:
             self._showing = name, value
             self._node.set_parameters([Parameter(name, value=value)])
             self._showing = None
@@ -102,6 +101,10 @@ class Parameters:
         return SetParametersResult(successful=True)
 
 
+def _for_ros(value: Any) -> Any:
+    return (list(value) or [""]) if isinstance(value, tuple) else value
+
+
 def _value(parameter: Parameter) -> Any:
     return list(parameter.value) if isinstance(parameter.value, array) else parameter.value
 
@@ -112,7 +115,7 @@ def _descriptor(spec: Spec, read_only: bool) -> ParameterDescriptor:
         additional_constraints=f"One of: {', '.join(spec.choices)}" if spec.choices else "",
         read_only=read_only,
         # ROS would refuse 1 for a double and [] for a list of strings; Spec.check knows better.
-        dynamic_typing=spec.kind in (float, tuple),
+        dynamic_typing=spec.kind in (float, tuple) or spec.default is None,
     )
     if spec.limits and spec.kind is float:
         low, high = map(float, spec.limits)

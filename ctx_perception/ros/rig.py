@@ -18,6 +18,7 @@ from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header
 
 from ctx_perception.core.errors import CtxError
+from ctx_perception.ros.states import ActiveCheck
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
@@ -99,6 +100,13 @@ class Rig(ExitStack):
                 raise CtxError(f"Gave up waiting for {what}. The nodes said:\n{logs}")
             self.executor.spin_once(timeout_sec=0.02)
         return outcome
+
+    def wait_until_active(self, *names: str, seconds: float = 60) -> None:
+        """Wait for lifecycle nodes, such as `context_node` or `/robot/detector_node`."""
+        for name in names:
+            is_active = ActiveCheck(self.node, name)
+            self.wait(is_active, f"{name} to be active", seconds)
+            self.node.destroy_client(is_active.client)
 
     def idle(self, seconds: float) -> None:
         deadline = monotonic() + seconds

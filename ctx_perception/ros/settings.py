@@ -4,16 +4,21 @@ from dataclasses import dataclass
 
 from ctx_perception.core.settings import Settings, setting
 
-READY = "Ready for frames."  # each node logs it once; replay.launch.py waits for it
+
+@dataclass(frozen=True)
+class LifecycleSettings(Settings):
+    autostart: bool = setting(
+        True, "Configure and activate at start-up. Set it to false under a lifecycle manager."
+    )
 
 
 @dataclass(frozen=True)
 class ContextNodeSettings(Settings):
     image_width: int = setting(
-        0, "Width of the picture that the boxes lie in. 0 takes it from camera_info.", (0, 100_000)
+        0, "Width of the image that the boxes lie in. 0 takes it from camera_info.", (0, 100_000)
     )
     image_height: int = setting(
-        0, "Height of that picture. 0 takes it from camera_info.", (0, 100_000)
+        0, "Height of that image. 0 takes it from camera_info.", (0, 100_000)
     )
     max_lag: float = setting(
         0.1, "Seconds that a frame may queue before it is skipped for a newer one.", (0, 60)

@@ -84,35 +84,43 @@ def test_other_fields_pass_through_and_the_graph_explains_the_frame(rig):
     assert status["frames skipped"] == status["frames failed"] == "0"
 
 
-def test_bad_frames_are_named_throttled_and_survived(rig):
-    node = Context(rig)
+def test_a_bad_box_is_left_out_and_counted_and_the_rest_is_published(rig):
+    node = Context(rig, min_score=0, memory=False)
     nan, negative, percent, nameless = (message_of() for _ in range(4))
     nan.detections[1].bbox.size_x = float("nan")
     negative.detections[1].bbox.size_y = -3.0
     percent.detections[1].results[0].hypothesis.score = 55.0
     nameless.detections[1].results = []
-    bad = {
-        "NaN": serialize_message(nan),
-        "negative width": serialize_message(negative),
-        "between 0 and 1": serialize_message(percent),
-        "no hypothesis": serialize_message(nameless),
-        "cut short": serialize_message(message_of())[:-100],
-    }
-    for cause, data in bad.items():
+    wanted = Refiner(min_score=0).refine(DESK[[0, 2, 3]]).detections
+    for message in (nan, negative, percent, nameless):
         for _ in range(3):
-            node.input.publish(data)
-            node.send()
-        assert node.process.log.count(cause) == 1
-    assert len(node.answers) == 15
-    assert node.status(lambda s: s["frames failed"] == "15")["level"] == DiagnosticStatus.WARN
+            message.header = make_header(next_stamp(), "camera")
+            answer = node.send_bytes(serialize_message(message))
+            assert not decode(answer).detections.left_out
+            assert_same(answer, wanted)
+    assert node.status(lambda s: s["boxes left out"] == "12")["frames failed"] == "0"
+
+    # Ambiguous class ids are passed through, but not a bad box among them.
+    numbered = Detections([[0, 0, 50, 50]] * 2, ["16"] * 2, [0.1] * 2)
+    message = message_of(numbered)
+    message.detections[0].bbox.size_x = float("nan")
+    answer = node.send_bytes(serialize_message(message))
+    assert len(deserialize_message(answer, Detection2DArray).detections) == 1
+    assert_same(answer, numbered[[1]])
+    node.says("class_ids")
 
     assert node.set("iterations", 0).successful
-    assert node.send_bytes(bad["between 0 and 1"]).startswith(bad["between 0 and 1"])
+    percent.header = make_header(next_stamp(), "camera")
+    assert node.send_bytes(data := serialize_message(percent)).startswith(data)
 
-    assert node.set("iterations", 1).successful
-    numbered = Detections([[0, 0, 50, 50]], ["16"], [0.1])
-    assert_same(node.send(numbered), numbered)
-    node.says("class_ids")
+
+def test_damaged_messages_are_named_throttled_and_survived(rig):
+    node = Context(rig)
+    for _ in range(3):
+        node.input.publish(serialize_message(message_of())[:-100])
+        node.send()
+    assert node.process.log.count("cut short") == 1 and len(node.answers) == 3
+    assert node.status(lambda s: s["frames failed"] == "3")["level"] == DiagnosticStatus.WARN
 
 
 def test_parameters_change_while_running_and_bad_ones_are_refused(rig, tmp_path):

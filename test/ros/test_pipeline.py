@@ -19,7 +19,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from ctx_perception.core.labels import COCO_NAME_BY_ID
 from ctx_perception.drawing.annotate import annotate
 from ctx_perception.formats.detection_array import decode
-from ctx_perception.ros.camera import Picture, image_message, make_header
+from ctx_perception.ros.camera import decode_image, image_message, make_header
 from ctx_perception.ros.rig import LATCHED, nominal_camera_info
 
 FPS, SIDE = 10, 320
@@ -27,7 +27,7 @@ FPS, SIDE = 10, 320
 
 @pytest.fixture
 def detector(tmp_path):
-    """Sees a desk, more surely the redder the picture."""
+    """Sees a desk, more surely the redder the image."""
     rows = [
         [30, 20, 24, 20, 0.7, 0.1, 0, 0],
         [30, 44, 22, 6, 0, 0.5, 0.05, 0],
@@ -45,13 +45,13 @@ def start(rig, detector, **parameters):
     """Return the context node and a camera's publisher, once frames get through with a size."""
     first = Running(rig, "detector_node", ready=False, detector=detector, threads=1)
     context = Running(rig, "context_node", namespace=first.namespace, **parameters)
-    first.says("Ready")
+    first.wait_until_active()
     camera = rig.node.create_publisher(CameraInfo, first.topic("camera_info"), LATCHED)
     camera.publish(nominal_camera_info(make_header(0, "camera"), SIDE, SIDE))
     images, graphs = first.publisher(Image, "image"), context.listen(String, "scene_graph")
 
     def probe():
-        images.publish(image_message(picture(0), make_header(next_stamp(), "probe")))
+        images.publish(image_message(flat_image(0), make_header(next_stamp(), "probe")))
         rig.idle(0.1)
         return graphs and json.loads(graphs[-1].data)["size_wh"]
 
@@ -59,7 +59,7 @@ def start(rig, detector, **parameters):
     return context, images
 
 
-def picture(redness):
+def flat_image(redness):
     return np.full((SIDE, SIDE, 3), (redness, 0, 0), np.uint8)
 
 
@@ -70,9 +70,9 @@ def command(*arguments):
 def test_the_nodes_give_what_detect_then_refine_give(rig, detector, tmp_path):
     photos = tmp_path / "photos"
     photos.mkdir()
-    pictures = [picture(redness) for redness in (0, 250, 40, 200, 10, 120)]
+    frames = [flat_image(redness) for redness in (0, 250, 40, 200, 10, 120)]
     entries = []
-    for number, rgb in enumerate(pictures, 1):
+    for number, rgb in enumerate(frames, 1):
         PIL.Image.fromarray(rgb).save(photos / f"{number}.png")
         size = {"file_name": f"{number}.png", "width": SIDE, "height": SIDE}
         entries.append({"id": number, "video_id": 1, "frame_id": number, **size})
@@ -88,7 +88,7 @@ def test_the_nodes_give_what_detect_then_refine_give(rig, detector, tmp_path):
 
     node, images = start(rig, detector, min_score=0.05)
     answers = node.listen(Detection2DArray, "detections", raw=True)
-    for number, rgb in enumerate(pictures, 1):
+    for number, rgb in enumerate(frames, 1):
         stamp = number * 10**9 // FPS
         images.publish(image_message(rgb, make_header(stamp, "camera")))
         got = decode(answer_to(rig, answers, stamp)).detections
@@ -107,7 +107,7 @@ def test_the_overlay_draws_each_graph_on_its_own_image_and_only_when_watched(rig
 
     def send(redness):
         images.publish(
-            image_message(picture(redness), make_header(stamp := next_stamp(), "camera"))
+            image_message(flat_image(redness), make_header(stamp := next_stamp(), "camera"))
         )
         graph = rig.wait(lambda: [g for g in graphs if str(stamp) in g.data[:40]], "a scene graph")
         return json.loads(graph[0].data)
@@ -119,15 +119,16 @@ def test_the_overlay_draws_each_graph_on_its_own_image_and_only_when_watched(rig
     arrays = overlay.listen(MarkerArray, "markers")
     for redness in (200, 90):
         graph = send(redness)
-        drawn = Picture(answer_to(rig, drawings, graph["stamp_ns"]), Image).rgb()
-        assert (drawn == annotate(picture(redness), graph)).all()
+        drawn = decode_image(answer_to(rig, drawings, graph["stamp_ns"]), Image)
+        assert (drawn == annotate(flat_image(redness), graph)).all()
 
     clear, *markers = rig.wait(lambda: arrays, "markers")[-1].markers
     assert clear.action == Marker.DELETEALL and len({m.id for m in markers}) == len(markers)
     assert {marker.header.frame_id for marker in markers} == {"camera"}
     corners = [(m.points[0].x, m.points[0].y, m.points[0].z) for m in markers if m.points]
     assert pytest.approx((2 * (18 / 64 - 0.5), 2 * (10 / 64 - 0.5), 2)) in corners  # the tv's
-    assert any(marker.text.startswith("tv ") for marker in markers)
+    (caption,) = (marker for marker in markers if marker.text.startswith("tv "))
+    assert 0 < caption.scale.x < caption.scale.z  # the width of a space
 
     stranger = overlay.publisher(String, "scene_graph")
     stranger.publish(String(data="[1]"))

@@ -10,9 +10,11 @@ import yaml
 import ctx_perception
 from ctx_perception.detectors.settings import DetectorSettings
 from ctx_perception.refiner.settings import RefinerSettings
+from ctx_perception.ros.launch_plan import arguments
 from ctx_perception.ros.settings import (
     ContextNodeSettings,
     DetectorNodeSettings,
+    LifecycleSettings,
     OverlayNodeSettings,
 )
 
@@ -22,6 +24,7 @@ SPECS = {
     "context_node": RefinerSettings.specs() | ContextNodeSettings.specs(),
     "overlay_node": OverlayNodeSettings.specs(),
 }
+SPECS = {node: specs | LifecycleSettings.specs() for node, specs in SPECS.items()}
 
 
 def as_yaml(value):
@@ -61,9 +64,7 @@ def test_the_parameter_file_holds_every_default(node):
 
 
 def test_the_reference_lists_every_launch_argument():
-    sources = [ROOT / "ctx_perception/ros/launching.py", *ROOT.glob("launch/*.py")]
-    text = "".join(path.read_text(encoding="utf-8") for path in sources)
-    names = re.findall(r'[aA]rgument\(\s*"(\w+)"', text)
+    names = [argument.name for argument in arguments("replay")]
     page = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     section = page.partition("\n## Launch files\n")[2].partition("\n## ")[0]
     assert "bag" in names and [name for name in names if f"`{name}`" not in section] == []

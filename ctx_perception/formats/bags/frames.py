@@ -25,7 +25,7 @@ from ctx_perception.formats.bags.messages import (
 )
 from ctx_perception.formats.bags.reader import Bag, Skips
 from ctx_perception.formats.detection_array import DetectionMessage
-from ctx_perception.formats.frame_names import NO_PICTURE, frame_name
+from ctx_perception.formats.frame_names import NO_IMAGE, frame_name
 from ctx_perception.formats.stamps import without_stamp
 
 log = logging.getLogger(__name__)
@@ -157,7 +157,7 @@ class DetectionStream:
         if item.image:
             return item.image.name
         stamp_ns = item.stamp_ns or item.arrived_ns
-        return frame_name(self._bag.name, item.camera_id, stamp_ns, NO_PICTURE)
+        return frame_name(self._bag.name, item.camera_id, stamp_ns, NO_IMAGE)
 
 
 @lru_cache(64)

@@ -21,7 +21,7 @@ from ctx_perception.formats.bags.messages import (
     deserialize,
 )
 from ctx_perception.formats.bags.reader import Bag, Skips
-from ctx_perception.formats.frame_names import frame_name, picture_checksum
+from ctx_perception.formats.frame_names import frame_name, image_checksum
 from ctx_perception.formats.image_header import checked_size
 
 _DEPTH_MARKS = ("16uc1", "16sc1", "32fc1", "64fc1", "compresseddepth")
@@ -43,7 +43,7 @@ class BagImage:
     def of(cls, message: Message) -> "BagImage":
         image = deserialize(message)
         stamp_ns = image.header.stamp.sec * 10**9 + image.header.stamp.nanosec
-        checksum, camera = picture_checksum(image.data), image.header.frame_id
+        checksum, camera = image_checksum(image.data), image.header.frame_id
         return cls(message.topic, message.log_ns, stamp_ns, camera, checksum, _size(image))
 
     def name(self, bag: Bag) -> str:

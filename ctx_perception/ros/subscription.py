@@ -1,30 +1,30 @@
 """An input topic: follows its publishers' type and QoS, and speaks up when nothing arrives."""
 
 from collections.abc import Callable
+from threading import Condition
 from time import monotonic
 from typing import Any
 
-from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
+from rclpy.callback_groups import CallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-from ctx_perception.ros.health import Health
+from ctx_perception.ros.diagnostics import Diagnostics
 
-_PATIENCE = 3.0  # seconds of silence before the first complaint
-_REMINDER = 30.0  # seconds until it is repeated, unless there is something new to say
+try:
+    from rclpy.event_handler import SubscriptionEventCallbacks
+except ImportError:  # Humble
+    from rclpy.qos_event import SubscriptionEventCallbacks
 
-
-class _NotForTheExecutor(MutuallyExclusiveCallbackGroup):
-    """The node's frame loop takes these subscriptions' messages itself."""
-
-    def can_execute(self, entity: Any) -> bool:
-        return False
+_SILENCE_S = 3.0  # seconds of silence before the first complaint
+_REMINDER_S = 30.0  # seconds until it is repeated, unless there is something new to say
 
 
-class Inlet:
+class AdaptiveSubscription:
     """Hands each message of a topic, still serialised, to `receive` along with its type.
 
     Args:
+        lock: Held around `receive`, and notified after it.
         types: The message types that the topic may have.
         latched: Take a transient-local publisher's last message. Never for frames: it is old.
         required: Complain when nothing arrives.
@@ -33,7 +33,9 @@ class Inlet:
     def __init__(
         self,
         node: Node,
-        health: Health,
+        diagnostics: Diagnostics,
+        group: CallbackGroup,
+        lock: Condition,
         name: str,
         types: tuple[type, ...],
         receive: Callable[[bytes, type], None],
@@ -43,28 +45,17 @@ class Inlet:
         required: bool = True,
     ) -> None:
         self.topic: str = node.resolve_topic_name(name)
-        self.subscription: Any = None
-        self._node, self._health, self._name, self._receive = node, health, name, receive
+        self._subscription: Any = None
+        self._group, self._lock = group, lock
+        self._node, self._diagnostics, self._name, self._receive = node, diagnostics, name, receive
         self._types = {f"{t.__module__.partition('.')[0]}/msg/{t.__name__}": t for t in types}
         self._depth, self._latched, self._required = depth, latched, required
         self._type = types[-1 if self.topic.endswith("/compressed") else 0]
         self._policy: tuple[Any, ...] = ()
-        self._heard = self._ever_heard = False
+        self._heard = self._ever_heard = self._closed = False
         self._silent_since = self._complain_at = self._remind_at = 0.0
         self._diagnosis = ""
         self._end_silence()
-
-    def drain(self) -> None:
-        """Take what has arrived."""
-        take, kind = self.subscription.handle.take_message, self._type
-        for _ in range(self._depth):
-            if (taken := take(kind, True)) is None:
-                return
-            self._heard = True
-            try:
-                self._receive(taken[0], kind)
-            except Exception as error:
-                self._health.failed(self.topic, error)
 
     def watch(self) -> None:
         """Look at the topic's publishers. Call it a few times a second."""
@@ -72,36 +63,50 @@ class Inlet:
         self._follow([p for p in publishers if p.topic_type in self._types])
         if self._heard:
             self._heard, self._ever_heard = False, True
-            if self.topic in self._health.conditions:
+            if self.topic in self._diagnostics.conditions:
                 self._node.get_logger().info(f"Receiving {self.topic}.")
             self._end_silence()
         elif self._required and (now := monotonic()) >= self._complain_at:
-            self._complain_at = now + _PATIENCE
+            self._complain_at = now + _SILENCE_S
             diagnosis = self._diagnose(publishers)
             if diagnosis == self._diagnosis and now < self._remind_at:
                 return
-            self._diagnosis, self._remind_at = diagnosis, now + _REMINDER
+            self._diagnosis, self._remind_at = diagnosis, now + _REMINDER_S
             if self._ever_heard:
                 state = f"Input on {self.topic} has stopped."
             else:
                 state = f"Waiting for {self.topic}."
-            self._health.conditions[self.topic] = state
+            self._diagnostics.conditions[self.topic] = state
             silence = f"Nothing has arrived for {now - self._silent_since:.0f} s."
             self._node.get_logger().warning(f"{state} {silence} {diagnosis}")
 
     def close(self) -> None:
-        self._health.conditions.pop(self.topic, None)
+        """`receive` is not called again once this returns."""
+        with self._lock:
+            self._closed = True
+        self._diagnostics.conditions.pop(self.topic, None)
         self._unsubscribe()
 
+    def _deliver(self, kind: type, data: bytes) -> None:
+        self._heard = True
+        with self._lock:
+            if self._closed:
+                return
+            try:
+                self._receive(data, kind)
+            except Exception as error:
+                self._diagnostics.failed(self.topic, error)
+            self._lock.notify()
+
     def _end_silence(self) -> None:
-        self._health.conditions.pop(self.topic, None)
+        self._diagnostics.conditions.pop(self.topic, None)
         self._silent_since = monotonic()
-        self._complain_at = self._remind_at = self._silent_since + _PATIENCE
+        self._complain_at = self._remind_at = self._silent_since + _SILENCE_S
 
     def _unsubscribe(self) -> None:
-        if self.subscription is not None:
-            self._node.destroy_subscription(self.subscription)
-            self.subscription = None
+        if self._subscription is not None:
+            self._node.destroy_subscription(self._subscription)
+            self._subscription = None
 
     def _follow(self, publishers: list[Any]) -> None:
         """Subscribe with the strongest QoS that every publisher offers.
@@ -117,6 +122,12 @@ class Inlet:
         latched = self._latched and durabilities == {DurabilityPolicy.TRANSIENT_LOCAL}
         if self._policy == (kind, lossy, latched):
             return
+        if kind is not self._type and self._subscription is not None:
+            # A topic has one type in a process, and the executor may still hold the old
+            # subscription. The next call makes the new one.
+            self._unsubscribe()
+            self._policy = ()
+            return
         self._type, self._policy = kind, (kind, lossy, latched)
         qos = QoSProfile(
             depth=self._depth,
@@ -124,8 +135,15 @@ class Inlet:
             durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
         )
         self._unsubscribe()
-        self.subscription = self._node.create_subscription(
-            kind, self._name, lambda _: None, qos, callback_group=_NotForTheExecutor(), raw=True
+        self._subscription = self._node.create_subscription(
+            kind,
+            self._name,
+            lambda data: self._deliver(kind, data),
+            qos,
+            callback_group=self._group,
+            # The default one warns of a QoS mismatch, which the next `watch` cures.
+            event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
+            raw=True,
         )
         if lossy:
             self._node.get_logger().info(
