@@ -18,6 +18,10 @@ class Frame:
         stamp_ns: None for a still. Frames with a stamp and the same camera form a stream.
         load_image: Returns (H, W, 3) uint8 RGB. None where there is no image.
         intrinsics: None for an uncalibrated camera. Their `size_wh` may differ from the frame's.
+        pose: (4, 4), from the camera's optical frame to a world whose z points up.
+        world: That world's name. Frames of one world share a map.
+        depth: (H, W) uint16 millimetres or float metres, registered, at any resolution.
+        depth_pose: The pose at the depth image's own stamp, if that differs.
     """
 
     key: int | str
@@ -27,6 +31,10 @@ class Frame:
     camera: str = ""
     load_image: Callable[[], np.ndarray] | None = None
     intrinsics: Intrinsics | None = None
+    pose: np.ndarray | None = None
+    world: str = ""
+    depth: np.ndarray | None = None
+    depth_pose: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
