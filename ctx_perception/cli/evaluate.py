@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ctx_perception.cli.options import (
+    DepthDir,
     ImageDir,
     ImageHeight,
     Images,
@@ -68,6 +69,7 @@ def evaluate(
     ] = None,
     images: Images = None,
     image_dir: ImageDir = None,
+    depth_dir: DepthDir = None,
     topic: Topic = None,
     image_width: ImageWidth = 0,
     image_height: ImageHeight = 0,
@@ -79,11 +81,14 @@ def evaluate(
     from ctx_perception.evaluation.parameter_file import check_parameter_file, write_parameters
     from ctx_perception.evaluation.run import evaluate_files
     from ctx_perception.evaluation.summary import change_tables, overview, stream_tables, verdict
+    from ctx_perception.formats.extras import Extras
     from ctx_perception.formats.image_list import read_image_list
     from ctx_perception.formats.labels import read_labels
 
     settings = replace(settings, model=settings.model if model is None else model)
-    check_outputs((report, tune), (*detections, labels, images, *named_files(settings)))
+    extras = Extras(depth_dir)
+    read = *detections, labels, images, *named_files(settings), *extras.files()
+    check_outputs((report, tune), read)
     if tune:
         check_parameter_file(tune)
     if tune and report and tune.resolve() == report.resolve():
@@ -98,11 +103,12 @@ def evaluate(
         image_dir,
         topic,
         image_size(image_width, image_height),
+        extras,
     )
     summary, comparison = evaluate_files(
         detections,
         reading,
-        refine=model is not None or settings != only_reading,
+        refine=model is not None or settings != only_reading or extras != Extras(),
         tune=tune is not None,
         pool=pool,
         scheduler=scheduler,

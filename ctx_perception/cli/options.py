@@ -32,6 +32,10 @@ Images = Annotated[
     typer.Option(metavar="LIST", help="A COCO file, read for its images, videos and categories."),
 ]
 ImageDir = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the images are.")]
+DepthDir = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where the listed images' depth files are."),
+]
 Topic = Annotated[
     str | None, typer.Option(metavar="NAME", help="The topic to read, if a bag has several.")
 ]

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ctx_perception.cli.options import (
+    DepthDir,
     ImageDir,
     ImageHeight,
     Images,
@@ -32,6 +33,7 @@ def refine(
     settings: RefinerSettings,
     images: Images = None,
     image_dir: ImageDir = None,
+    depth_dir: DepthDir = None,
     topic: Topic = None,
     image_topic: ImageTopic = None,
     image_width: ImageWidth = 0,
@@ -40,9 +42,11 @@ def refine(
     workers: Workers = None,
 ) -> None:
     """Rescore and relabel detections from their scene."""
+    from ctx_perception.formats.extras import Extras
     from ctx_perception.jobs.refine import Inputs, refine_files
 
-    inputs = Inputs(images, image_dir, topic, image_topic, image_size(image_width, image_height))
+    size_wh, extras = image_size(image_width, image_height), Extras(depth_dir)
+    inputs = Inputs(images, image_dir, topic, image_topic, size_wh, extras)
     refine_files(
         detections,
         output,

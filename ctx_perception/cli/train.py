@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ctx_perception.cli.options import Topic, progress, say, settings_flags
+from ctx_perception.cli.options import DepthDir, Topic, progress, say, settings_flags
 from ctx_perception.cli.results import AsJson, check_outputs, named_files, print_json, print_tables
 from ctx_perception.models.catalog import DEFAULT_BACKBONE
 from ctx_perception.refiner.settings import RefinerSettings
@@ -32,18 +32,24 @@ def train(
     backbone: Annotated[
         str, typer.Option(help="The backbone for image context: a hub name or a folder.")
     ] = DEFAULT_BACKBONE,
+    depth_dir: DepthDir = None,
     topic: Topic = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Fit a context model to a detector's output, and measure it on held-out frames."""
-    check_outputs([output], [detections, labels, *named_files(settings)])
+    from ctx_perception.formats.extras import Extras
+
+    extras = Extras(depth_dir)
+    check_outputs([output], [detections, labels, *named_files(settings), *extras.files()])
     from ctx_perception.evaluation.class_check import read_checked
     from ctx_perception.formats.output import atomic_output
     from ctx_perception.models.info import ModelInfo
     from ctx_perception.reporting.page import Cell, Table
 
-    data = read_checked(detections, labels, settings, image_dir=image_dir, topic=topic)
+    data = read_checked(
+        detections, labels, settings, image_dir=image_dir, topic=topic, extras=extras
+    )
     from ctx_perception.training import held_out, trainer
 
     about = ModelInfo(

@@ -8,13 +8,14 @@ import numpy as np
 
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
-from ctx_perception.core.frames import LabelledSet, Truth
+from ctx_perception.core.frames import Truth
 from ctx_perception.core.geometry import iou
 from ctx_perception.core.labels import canonical
 from ctx_perception.formats.class_names import is_numbered
+from ctx_perception.formats.extras import Extras
 from ctx_perception.formats.image_list import Id
 from ctx_perception.formats.labels import Labels, read_labels
-from ctx_perception.formats.sources import read_labelled
+from ctx_perception.formats.sources import LabelledRecording, read_labelled
 from ctx_perception.refiner.class_map import ClassMap
 from ctx_perception.refiner.settings import RefinerSettings
 
@@ -34,11 +35,14 @@ def read_checked(
     *,
     image_dir: Path | None = None,
     topic: str | None = None,
-) -> LabelledSet:
+    extras: Extras | None = None,
+) -> LabelledRecording:
     """Return the frames that have labels, once their classes are known to agree with those."""
     settings, known = settings or RefinerSettings(), read_labels(labels)
     numbered = is_numbered(settings.class_ids, settings.label_file)
-    data = read_labelled(detections, known, image_dir=image_dir, topic=topic, numbered=numbered)
+    data = read_labelled(
+        detections, known, image_dir=image_dir, topic=topic, numbered=numbered, extras=extras
+    )
     boxes = [frame.detections for frame in data.frames]
     check_classes(boxes, data.truths, known, str(detections), ClassMap((), settings).name)
     return data

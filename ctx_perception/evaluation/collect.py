@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from ctx_perception.evaluation.evidence import Evidence, LabelledFrame, Output, 
 from ctx_perception.evaluation.relabelling import source_rows
 from ctx_perception.formats.bags.frames import RAW, beside
 from ctx_perception.formats.class_names import is_numbered
+from ctx_perception.formats.extras import Extras
 from ctx_perception.formats.image_list import ImageList
 from ctx_perception.formats.labels import Labels
 from ctx_perception.formats.sources import has_refined, read_frames
@@ -45,12 +46,14 @@ class Reading:
     image_dir: Path | None = None
     topic: str | None = None
     size_wh: tuple[int, int] | None = None
+    extras: Extras = field(default_factory=Extras)
 
     @property
     def listing(self) -> ImageList | None:
         return self.images or (self.labels.images if self.labels else None)
 
-    def frames(self, path: Path) -> Iterator[Frame]:
+    def frames(self, path: Path, to_refine: bool = False) -> Iterator[Frame]:
+        """Only frames to refine get their depth and second opinions."""
         return read_frames(
             path,
             images=self.listing,
@@ -58,6 +61,7 @@ class Reading:
             topic=self.topic,
             numbered=self._is_numbered(path),
             size_wh=self.size_wh,
+            extras=self.extras if to_refine else None,
         )
 
     def aligner(self, path: Path, raw: Path) -> ResultAligner | BagAligner:
@@ -107,7 +111,8 @@ def collect(versions: Versions, reading: Reading, progress: Progress = silent) -
     evidence = Evidence(versions.names(), [Tally() for _ in versions.names()])
     notes: dict[str, None] = {}
     seen, skipped = set(), 0
-    for frame in progress(reading.frames(versions.raw), "Frames"):
+    to_refine = any(settings.iterations for settings in versions.variants)
+    for frame in progress(reading.frames(versions.raw, to_refine), "Frames"):
         refinements = [refiner.refine_frame(frame) for refiner in refiners]
         recorded = [found for f in aligners if (found := f.take(frame)) is not None]
         if len(recorded) < len(aligners):

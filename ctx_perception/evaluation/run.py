@@ -115,6 +115,7 @@ class _Collector:
                 "%d of %d bags were evaluated before and have not changed.", len(done), len(bags)
             )
         reading = replace(self.reading, settings=portable(self.reading.settings, "label_file"))
+        reading = replace(reading, extras=reading.extras.absolute())
         for job in map_jobs(
             partial(collect, reading=reading),
             [bag for bag in bags if bag not in done],
@@ -139,6 +140,7 @@ class _Collector:
         return fingerprint(
             *(bag, settings, reading.topic, reading.image_dir, reading.size_wh),
             bag.raw,
+            *(reading.extras, *reading.extras.files()),
             settings.label_file and Path(settings.label_file).expanduser(),
             reading.labels and reading.labels.images.path,
             reading.images and reading.images.path,

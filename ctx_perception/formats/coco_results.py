@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -86,7 +86,7 @@ class ResultFile:
         numbered: bool = False,
         size_wh: tuple[int, int] | None = None,
     ) -> None:
-        self.path, self._images, self._image_dir = path, images, image_dir
+        self.path, self.images, self._image_dir = path, images, image_dir
         self._file, self._size_wh = JsonFile(path), size_wh
         self._faults: dict[int, str] = {}  # by row
         self._rows = self._read_rows()
@@ -102,11 +102,11 @@ class ResultFile:
         self._group_rows()
 
     def __len__(self) -> int:
-        return len(self._unlisted) + (len(self._images.images) if self._images else 0)
+        return len(self._unlisted) + (len(self.images.images) if self.images else 0)
 
     def __iter__(self) -> Iterator[ResultFrame]:
         """Every listed image in stream order, empty ones too, then the images not listed."""
-        if images := self._images:
+        if images := self.images:
             for image in images.images:
                 detections, rows = self._detections(self._listed.get(image.id, []))
                 frame = images.frame(image, detections, self._image_dir)
@@ -119,10 +119,10 @@ class ResultFile:
             )
         self._report_faults()
 
-    def row_maker(self) -> RowMaker:
+    def row_maker(self, class_name: Callable[[str], str] = str) -> RowMaker:
         """Makes further rows with this file's category ids."""
         if isinstance(self._names, _Numbers):
-            return RowMaker(numbered=True)
+            return RowMaker(class_name=class_name, numbered=True)
         return RowMaker(None if self._own_ids else self._names)
 
     @property
@@ -135,18 +135,29 @@ class ResultFile:
         """How many rows were left out, once all frames have been read."""
         return len(self._faults)
 
-    def rewritten(self, row: int, columns: list[int], scores: list[float], track: str) -> bytes:
-        """Return a row with its hypotheses in a new order and rescored; other fields stay."""
+    def rewritten(
+        self,
+        row: int,
+        hypotheses: list[tuple[str, float]],
+        track: str,
+        maker: RowMaker,
+        more_fields: Mapping[str, object],
+    ) -> bytes:
+        """Return a row with new labels and scores, best first; its other fields stay."""
         known = self._rows[row]
         ids = [known.category_id, *(category for category, _ in known.alternatives or ())]
-        first, *others = [(ids[column], s) for column, s in zip(columns, scores, strict=True)]
+        own = {self._names[category]: category for category in reversed(ids)}
+        first, *others = [
+            (own[label] if label in own else maker.category(label), score)
+            for label, score in hypotheses
+        ]
         fields = msgspec.json.decode(self.verbatim[row])
         fields["category_id"], fields["score"] = first
         if others or "alternatives" in fields:
             fields["alternatives"] = others
         if track and not known.track:
             fields["track_id"] = plain_id(track)
-        return msgspec.json.encode(fields)
+        return msgspec.json.encode({**fields, **more_fields})
 
     @cached_property
     def verbatim(self) -> list[msgspec.Raw]:
@@ -192,23 +203,23 @@ class ResultFile:
             image, key = None, plain_id(image_id)
             if name and (by_name or names_of_id[key] > 1):
                 key = name  # its id is not the list's, and must not be taken for one
-            if images := self._images:
+            if images := self.images:
                 image = self._named(image_id, name) if name and by_name else images.find(image_id)
             if image:
                 self._listed.setdefault(image.id, []).extend(rows)
             else:
                 self._unlisted.setdefault(key, []).extend(rows)
-        if self._images and groups and not self._listed:
-            listed = ", ".join(str(image.id) for image in self._images.images[:3]) or "none"
+        if self.images and groups and not self._listed:
+            listed = ", ".join(str(image.id) for image in self.images.images[:3]) or "none"
             raise InputError(
-                f"{self.path} and {self._images.path} share no image: the first has the ids "
+                f"{self.path} and {self.images.path} share no image: the first has the ids "
                 f"{', '.join(str(key) for key, _ in islice(groups, 3))} and the second {listed}. "
                 "Give the file that the detections were made from."
             )
 
     def _names_decide(self, named: list[tuple[Id, str]]) -> bool:
         """Whether rows find their images by file name. Failing that, they go by id."""
-        images = self._images
+        images = self.images
         if not (named and images and any(image.file_name for image in images.images[:1])):
             return False
         if self._written_by_us or any(self._named(*pair) for pair in named):
@@ -221,10 +232,10 @@ class ResultFile:
         return False
 
     def _named(self, image_id: Id, name: str) -> ListedImage | None:
-        assert self._images
+        assert self.images
         if self._written_by_us:
-            return self._images.find(name)
-        return self._images.by_id_and_name(image_id, name)
+            return self.images.find(name)
+        return self.images.by_id_and_name(image_id, name)
 
     def _detections(self, positions: list[int]) -> tuple[Detections, list[int]]:
         """Return the usable boxes at these positions, and their own positions."""

@@ -1,23 +1,27 @@
 """The images, videos and categories of a COCO file, and finding an image among them."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 from urllib.parse import unquote
 
 import msgspec
 import numpy as np
 
 from ctx_perception.core import limits
+from ctx_perception.core.camera import Intrinsics
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
 from ctx_perception.core.labels import COCO_NAME_BY_ID
 from ctx_perception.formats.frame_names import FrameName, parse_frame_name
+from ctx_perception.formats.listed_camera import listed_intrinsics, listed_pose
 from ctx_perception.formats.text import JsonFile
 
+log = logging.getLogger(__name__)
 Id = int | str
 Side = Annotated[float, msgspec.Meta(ge=0, le=limits.MAX_COORDINATE)]
 T = TypeVar("T")
@@ -33,6 +37,9 @@ class ListedImage(msgspec.Struct, gc=False):
     height: Side | None = None
     video_id: Id | None = None
     frame_id: Annotated[int, msgspec.Meta(ge=0, le=2**40)] | None = None
+    depth_file: str | None = None
+    intrinsics: Any = None  # checked in `listed_camera`, whose errors say more
+    pose: Any = None
 
     @property
     def size_wh(self) -> tuple[int, int] | None:
@@ -78,6 +85,7 @@ class ImageList:
         listed = self._index("categories", ((c.id, c.name.strip()) for c in listing.categories))
         self.names: dict[Id, str] = listed or dict(COCO_NAME_BY_ID.items())
         self.images = self._in_stream_order(listing.images)
+        self._cameras = self._read_cameras()
 
     def by_id(self, image_id: Id) -> ListedImage | None:
         return self._by_id.get(plain_id(image_id))
@@ -112,7 +120,7 @@ class ImageList:
         return self.by_id(key) or (self.by_name(key) if isinstance(key, str) else None)
 
     def frame(self, image: ListedImage, detections: Detections, image_dir: Path | None) -> Frame:
-        stamp_ns, camera = None, ""
+        stamp_ns, camera, world = None, "", ""
         if image.video_id is not None:
             fps = self._fps.get(video := plain_id(image.video_id))
             if fps is None or image.frame_id is None:
@@ -121,10 +129,37 @@ class ImageList:
                     f"and video {video} needs an `fps` under `videos`. Add them to time the stream."
                 )
             stamp_ns, camera = round(image.frame_id * 1e9 / fps), f"video {video}"
+            world = f"world {video}"
         # The frames of different videos have the same names, and need their folders.
         shared = image_dir is not None and len(self._by_stem[_parts(image.file_name)[-1]]) > 1
         load_image = image_loader(find_image(image_dir, image.file_name, by_base_name=not shared))
-        return Frame(image.id, detections, image.size_wh, stamp_ns, camera, load_image)
+        intrinsics, pose = self._cameras.get(image.id, (None, None))
+        return Frame(
+            *(image.id, detections, image.size_wh, stamp_ns, camera, load_image),
+            intrinsics=intrinsics,
+            pose=pose,
+            world="" if pose is None else world,
+        )
+
+    def _read_cameras(self) -> dict[Id, tuple[Intrinsics | None, np.ndarray | None]]:
+        cameras, lost = {}, []
+        for image in self.images:
+            intrinsics = pose = None
+            try:
+                if image.intrinsics is not None:
+                    intrinsics = listed_intrinsics(image.intrinsics, image.size_wh)
+                if image.pose is not None and (pose := listed_pose(image.pose)) is None:
+                    lost.append(image.id)
+            except ValueError as error:
+                raise InputError(f"{self.path}, image {image.id}: {error}.") from error
+            if intrinsics or pose is not None:
+                cameras[image.id] = intrinsics, pose
+        if lost:
+            log.warning(
+                "%s: %d poses are not finite and are left out, the first of image %s.",
+                *(self.path, len(lost), lost[0]),
+            )
+        return cameras
 
     def _index(self, field: str, pairs: Iterable[tuple[Id, T]]) -> dict[Id, T]:
         index: dict[Id, T] = {}

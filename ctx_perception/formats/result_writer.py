@@ -5,20 +5,19 @@ import json
 import logging
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 import msgspec
 
+from ctx_perception.core import limits
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.labels import COCO_NAME_BY_ID, canonical
-from ctx_perception.formats.image_list import (
-    Id,
-    plain_id,
-)
+from ctx_perception.formats.image_list import Id, plain_id
 from ctx_perception.formats.output import atomic_output
 from ctx_perception.formats.text import is_json, printable
 
@@ -50,17 +49,24 @@ class RowMaker:
         self._left_out: Counter[str] = Counter()
 
     def rows(
-        self, image_id: Id, detections: Detections, file_name: str = "", **fields: object
+        self,
+        image_id: Id,
+        detections: Detections,
+        file_name: str = "",
+        own_fields: Sequence[Mapping[str, object]] | None = None,
+        **fields: object,
     ) -> Iterator[bytes]:
+        """Yield a row a box. `fields` go into every row, and `own_fields` has an entry a box."""
         if file_name and not self._listed:
             fields["image_file"] = file_name
         boxes = detections.boxes_xyxy.copy()
         boxes[:, 2:] -= boxes[:, :2]
-        for bbox, labels, scores, track in zip(
+        for bbox, labels, scores, track, own in zip(
             boxes.round(4).tolist(),
             detections.labels.tolist(),
             detections.scores.round(_SCORE_DECIMALS).tolist(),
             detections.ids.tolist(),
+            own_fields or [{}] * len(detections),
             strict=True,
         ):
             pairs = [(self._id(a), b) for a, b in zip(labels, scores, strict=True) if a is not None]
@@ -73,7 +79,7 @@ class RowMaker:
             if track:
                 row["track_id"] = plain_id(printable(track))
             self.count += 1
-            yield msgspec.json.encode(row | fields)
+            yield msgspec.json.encode({**row, **fields, **own})
 
     def report(self) -> None:
         if self._left_out:
@@ -83,9 +89,23 @@ class RowMaker:
                 ", ".join(name for name, _ in self._left_out.most_common(5)),
             )
 
+    def category(self, label: str) -> Id:
+        """The category id of a class, or else its name, which a result file may also hold."""
+        known = self._id(label)
+        if known is None:  # a category that the list does not name was read as "category 7"
+            return plain_id(printable(label).removeprefix("category "))
+        return known
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        """The detector's number for each class name. A second opinion gives names."""
+        numbers = reversed(range(limits.MAX_CLASSES))
+        return {canonical(self._class_name(str(number))): number for number in numbers}
+
     def _id(self, label: str) -> Id | None:
         if self._numbered:
-            return plain_id(label)
+            key = plain_id(label)
+            return key if isinstance(key, int) else self._numbers.get(canonical(key), key)
         label = self._class_name(label)
         if (known := self._ids.get(canonical(label))) is not None or self._listed:
             return known

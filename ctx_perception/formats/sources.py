@@ -1,14 +1,29 @@
 """The front door for reading: frames from a result file or a bag, alone or with labels."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ctx_perception.core.errors import InputError
-from ctx_perception.core.frames import Frame, LabelledSet
+from ctx_perception.core.frames import Frame, LabelledSet, Truth
 from ctx_perception.formats.coco_results import ResultFile
+from ctx_perception.formats.extras import Extras, with_extras
 from ctx_perception.formats.image_list import ImageList, read_image_list
 from ctx_perception.formats.labels import Labels, read_labels
 from ctx_perception.formats.text import is_json
+
+
+@dataclass(frozen=True)
+class LabelledRecording(LabelledSet):
+    """A labelled set whose `frames` lack their depth, which would fill the memory.
+
+    Attributes:
+        replay: Reads the recording again, and yields every frame with its depth, unlabelled ones
+            too. The first frame with the `key` of one in `frames` is that frame.
+    """
+
+    replay: Callable[[], Iterator[Frame]]
 
 
 def read_frames(
@@ -20,6 +35,7 @@ def read_frames(
     refined: bool = False,
     numbered: bool = False,
     size_wh: tuple[int, int] | None = None,
+    extras: Extras | None = None,
 ) -> Iterator[Frame]:
     """Yield the frames of a COCO result file or a bag, in stream order.
 
@@ -31,13 +47,17 @@ def read_frames(
         refined: From a bag with both `detections_raw` and `detections`, read the second.
         numbered: A result file's category ids are the detector's class numbers, and stay so.
         size_wh: The size of the image that the boxes lie in, where it is not the camera's.
+        extras: Also read depth and second opinions. None leaves them unread.
     """
     path = Path(path)
     if not is_json(path):
         from ctx_perception.formats.bags.frames import bag_frames
 
+        if extras:
+            extras.check_for_bag(path)
         return bag_frames(path, topic, refined, size_wh)
-    return (item.frame for item in open_results(path, images, image_dir, numbered, size_wh))
+    results = open_results(path, images, image_dir, numbered, size_wh)
+    return (item.frame for item in (with_extras(results, extras) if extras else results))
 
 
 def has_refined(path: Path | str) -> bool:
@@ -73,22 +93,30 @@ def read_labelled(
     image_dir: Path | str | None = None,
     topic: str | None = None,
     numbered: bool = False,
-) -> LabelledSet:
+    extras: Extras | None = None,
+) -> LabelledRecording:
     """Return the frames that have labels, with them. The others are left out."""
     if not isinstance(labels, Labels):
         labels = read_labels(labels)
     frames: dict[int | str, Frame] = {}
-    truths = []
-    for frame in read_frames(
-        detections, images=labels.images, image_dir=image_dir, topic=topic, numbered=numbered
-    ):
+    truths: list[Truth] = []
+    replay = partial(
+        read_frames,
+        detections,
+        images=labels.images,
+        image_dir=image_dir,
+        topic=topic,
+        numbered=numbered,
+        extras=extras,
+    )
+    for frame in replay():
         # A looped recording repeats its frames.
         if frame.key not in frames and (truth := labels.truth(frame)) is not None:
-            frames[frame.key] = frame
+            frames[frame.key] = replace(frame, depth=None)
             truths.append(truth)
     if not frames:
         raise InputError(
             f"{detections} and {labels.images.path} share no image. For a bag, label the "
             "images that `ctx-perception frames` exports, and keep their names."
         )
-    return LabelledSet(labels.classes, list(frames.values()), truths)
+    return LabelledRecording(labels.classes, list(frames.values()), truths, replay)

@@ -15,7 +15,8 @@ from ctx_perception.core.frames import Frame
 from ctx_perception.core.progress import Progress, silent
 from ctx_perception.formats import detection_array
 from ctx_perception.formats.class_names import is_numbered
-from ctx_perception.formats.coco_results import ResultFile
+from ctx_perception.formats.coco_results import ResultFile, ResultFrame
+from ctx_perception.formats.extras import Extras, with_extras
 from ctx_perception.formats.image_list import read_image_list
 from ctx_perception.formats.output import protect_inputs
 from ctx_perception.formats.result_writer import RowMaker, write_results
@@ -43,6 +44,7 @@ class Inputs:
         image_dir: Where the listed images are.
         topic, image_topic: Choose among a bag's topics.
         size_wh: The size of the image that the boxes lie in, where it is not the camera's.
+        extras: Depth and second opinions.
     """
 
     images: Path | None = None
@@ -50,6 +52,7 @@ class Inputs:
     topic: str | None = None
     image_topic: str | None = None
     size_wh: tuple[int, int] | None = None
+    extras: Extras = field(default_factory=Extras)
 
 
 @dataclass
@@ -111,7 +114,9 @@ def refine_files(
     if len(sources) > 1 or scheduler:
         settings = portable(settings, "model", "label_file")
         images, image_dir = (path and path.resolve() for path in (inputs.images, inputs.image_dir))
-        inputs = replace(inputs, images=images, image_dir=image_dir)
+        inputs = replace(
+            inputs, images=images, image_dir=image_dir, extras=inputs.extras.absolute()
+        )
     convert = partial(refine_file, settings=settings, inputs=inputs, progress=progress)
     depends_on = settings, inputs, *_files_read(settings, inputs)
     return convert_all(convert, sources, output, depends_on, scheduler, workers, progress)
@@ -119,7 +124,7 @@ def refine_files(
 
 def _files_read(settings: RefinerSettings, inputs: Inputs) -> list[Path]:
     names = inputs.images, inputs.image_dir, settings.label_file, model_path(settings.model)
-    return [Path(name).expanduser() for name in names if name]
+    return [Path(name).expanduser() for name in names if name] + inputs.extras.files()
 
 
 class _CountingRefiner:
@@ -171,53 +176,50 @@ def _refine_results(
             "%d images of %s are not in %s; refining them as stills of unknown size.",
             *(results.unlisted_count, source, inputs.images),
         )
+    items = progress(with_extras(results, inputs.extras), "Refining", len(results))
     if is_json(output):
-        write_results(output, _refined_rows(results, refine, progress))
+        write_results(output, _refined_rows(results, items, refine))
     else:
-        _results_to_bag(results, output, refine, progress)
+        _results_to_bag((item.frame for item in items), output, refine)
     refine.result.unusable = results.unusable_count
 
 
 def _refined_rows(
-    results: ResultFile, refine: _CountingRefiner, progress: Progress
+    results: ResultFile, items: Iterable[ResultFrame], refine: _CountingRefiner
 ) -> Iterator[Any]:
     """Yield the kept rows in the input's order, and then the coasted boxes."""
     rows: list[Any] = [None] * len(results.verbatim)
     coasted: list[bytes] = []
-    maker = results.row_maker()
-    for item in progress(results, "Refining"):
+    maker = results.row_maker(refine.refiner.class_name)
+    for item in items:
         result = refine(item.frame)
         if result.untouched:
             for row in item.rows:
                 rows[row] = results.verbatim[row]
             continue
         refined = result.detections
-        counts = np.count_nonzero(refined.labels != None, axis=1)  # noqa: E711
-        for source, count, columns, scores, track in zip(
+        for source, labels, scores, track in zip(
             result.source.tolist(),
-            counts.tolist(),
-            result.columns.tolist(),
+            refined.labels.tolist(),
             refined.scores.tolist(),
             refined.ids.tolist(),
             strict=True,
         ):
             if source >= 0:
+                hypotheses = [p for p in zip(labels, scores, strict=True) if p[0] is not None]
                 row = item.rows[source]
-                rows[row] = results.rewritten(row, columns[:count], scores[:count], track)
+                rows[row] = results.rewritten(row, hypotheses, track, maker, {})
         if (new := result.source < 0).any():
             coasted += maker.rows(item.frame.key, refined[new], coasted=True)
     yield from chain((row for row in rows if row is not None), coasted)
 
 
-def _results_to_bag(
-    results: ResultFile, output: Path, refine: _CountingRefiner, progress: Progress
-) -> None:
+def _results_to_bag(frames: Iterable[Frame], output: Path, refine: _CountingRefiner) -> None:
     from ctx_perception.formats.bags.frames import detection_topics
     from ctx_perception.formats.bags.writer import write_bag
 
     with write_bag(output) as bag:
-        for item in progress(results, "Refining"):
-            frame = item.frame
+        for frame in frames:
             rgb = frame.load_image() if frame.load_image else None
             log_ns, stamp_ns, camera = bag.write_camera(frame, rgb)
             versions = frame.detections, refine(frame).detections
@@ -236,6 +238,7 @@ def _refine_bag(
         raise InputError(
             f"{source} is a bag and has its own images; leave out --images and --image-dir."
         )
+    inputs.extras.check_for_bag(source)
     bag = Bag(source)
     topic = frames.choose_detections_topic(bag, inputs.topic)
     stream = frames.DetectionStream(bag, topic, inputs.image_topic, inputs.size_wh)
