@@ -19,7 +19,7 @@ class AssemblingNode(FrameNode):
     """A node whose frames come from several topics.
 
     Attributes:
-        assembler: On the monotonic clock. Use it only under `queue_lock`.
+        assembler: On the monotonic clock. Use it only under `worker.lock`.
     """
 
     def __init__(self, name: str, **options: Any) -> None:

@@ -15,9 +15,9 @@ from ctx_perception.formats.detection_array import decode, read_header
 from ctx_perception.refiner.refiner import Refiner
 from ctx_perception.refiner.settings import RefinerSettings
 from ctx_perception.ros.assembling_node import AssemblingNode
-from ctx_perception.ros.node import Job
 from ctx_perception.ros.settings import ContextNodeSettings
 from ctx_perception.ros.subscription import AdaptiveSubscription
+from ctx_perception.ros.worker import Job
 
 # Deeper than any backlog that is kept, so that this node skips frames and counts them, not DDS.
 _DEPTH = 200
@@ -140,12 +140,12 @@ class ContextNode(AssemblingNode):
             self.stop_listening(self._images)
             self._images = None
         size_wh = self._settings.image_width, self._settings.image_height
-        with self.queue_lock:
+        with self.worker.lock:
             self.assembler.size_wh = size_wh if all(size_wh) else None
             self.assembler.wait_ns = int(self._settings.image_wait * 1e9) if needs_image else 0
             if not needs_image:
                 self.assembler.images.clear()
-            self.queue_lock.notify()
+            self.worker.wake()
 
     def _change_settings(self, settings: ContextNodeSettings) -> None:
         self._settings = settings

@@ -16,8 +16,9 @@ from ctx_perception.detectors.settings import DetectorSettings
 from ctx_perception.formats.detection_array import encode_new, read_header
 from ctx_perception.ros.camera import IMAGE_TYPES, decode_image
 from ctx_perception.ros.diagnostics import RUNNING
-from ctx_perception.ros.node import FrameNode, Job
+from ctx_perception.ros.node import FrameNode
 from ctx_perception.ros.settings import DetectorNodeSettings
+from ctx_perception.ros.worker import Job
 
 
 @dataclass(eq=False)
@@ -113,7 +114,7 @@ class DetectorNode(FrameNode):
         )
 
     def _change_settings(self, settings: DetectorNodeSettings) -> None:
-        with self.queue_lock:
+        with self.worker.lock:
             self._settings = settings
             for stream in self._streams:
                 stream.due = 0.0

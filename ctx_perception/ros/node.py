@@ -3,63 +3,61 @@
 import gc
 from collections.abc import Callable
 from functools import partial
-from threading import Condition, Thread
-from typing import Any, NamedTuple
+from threading import Thread
+from typing import Any
 
 from lifecycle_msgs.srv import ChangeState
+from rcl_interfaces.srv import SetParameters, SetParametersAtomically
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from rclpy.parameter import Parameter
+from rclpy.task import Future
 
 from ctx_perception.core.errors import CtxError
 from ctx_perception.ros.diagnostics import RUNNING, Diagnostics, describe
 from ctx_perception.ros.parameters import Parameters
 from ctx_perception.ros.settings import LifecycleSettings
 from ctx_perception.ros.subscription import AdaptiveSubscription
+from ctx_perception.ros.worker import Job, Worker
 
 _WATCH_PERIOD_S = 0.25
 _UNCONFIGURED = "unconfigured: input is ignored until the node is configured and activated"
 _INACTIVE = "inactive: input is ignored until the node is activated"
 
 
-class Job(NamedTuple):
-    """The work on one frame, and the topic to name if it fails."""
-
-    topic: str
-    run: Callable[[], None]
-
-
 class FrameNode(LifecycleNode):
     """A lifecycle node that queues its input in callbacks, and works on it in one thread.
 
     Callbacks only store bytes, so the node sees its whole backlog and can skip to the newest frame.
-    It runs on any executor. On a multi-threaded one, frames and diagnostics go on while a model
-    loads: they have their own callback group. Transitions, parameter changes and `watch` share the
-    default group, so they never overlap.
+    It runs on any executor. Transitions and parameter changes may load a model, so they are
+    coroutines that wait for a thread, while frames and diagnostics go on in a callback group of
+    their own. They share the default group with `watch`, so these three never overlap.
 
     Attributes:
-        queue_lock: Held around each subscription's `receive` and around `next_job`.
+        worker: Its lock is held around each subscription's `receive` and around `next_job`.
     """
 
     def __init__(self, name: str, **options: Any) -> None:
         """`options` are those of rclpy's Node."""
         self._given: dict[str, Parameter] | None = None
         super().__init__(name, automatically_declare_parameters_from_overrides=True, **options)
-        self.queue_lock = Condition()
         self._frame_group = MutuallyExclusiveCallbackGroup()
         self.diagnostics = Diagnostics(self, self._frame_group, _UNCONFIGURED)
         self.parameters = Parameters(self, self._given or {})
         self._inputs: list[AdaptiveSubscription] = []
-        self._worker: Thread | None = None
+        self.worker = Worker(self.next_job, self.diagnostics.failed)
         self._autostart = self.parameters.declare(LifecycleSettings).autostart
         self._load_error: Exception | None = None
+        self._change: Thread | None = None  # the latest transition or parameter change
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # simulated time may stand still
-        self._start_timer = self.create_timer(0.001, self._start, clock=steady)
+        self._start_timer = self.create_timer(0.001, self._on_first_spin, clock=steady)
         self.create_timer(_WATCH_PERIOD_S, self._watch_if_active, clock=steady)
         for service in self.services:
             if service.srv_type is ChangeState:
                 service.callback = partial(self._change_state, service.callback)
+            if service.srv_type in (ChangeState, SetParameters, SetParametersAtomically):
+                service.callback = self._in_thread(service.callback)
 
     def load(self) -> None:
         """On configure: do the slow part of starting."""
@@ -86,7 +84,7 @@ class FrameNode(LifecycleNode):
 
     @property
     def is_active(self) -> bool:
-        return self._worker is not None
+        return self.worker.running
 
     def listen(
         self,
@@ -100,7 +98,7 @@ class FrameNode(LifecycleNode):
             self,
             self.diagnostics,
             self._frame_group,
-            self.queue_lock,
+            self.worker,
             name,
             types,
             receive,
@@ -130,8 +128,7 @@ class FrameNode(LifecycleNode):
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
         self.subscribe()
-        self._worker = Thread(target=self._work, daemon=True)
-        self._worker.start()
+        self.worker.start()
         self.diagnostics.state = RUNNING
         self.get_logger().info("The node is active.")
         return TransitionCallbackReturn.SUCCESS
@@ -156,6 +153,8 @@ class FrameNode(LifecycleNode):
         return TransitionCallbackReturn.SUCCESS
 
     def destroy_node(self) -> None:
+        if self._change:
+            self._change.join()
         self._stop()
         super().destroy_node()
 
@@ -169,9 +168,32 @@ class FrameNode(LifecycleNode):
             return []
         return super().declare_parameters(namespace, parameters, *args, **kw)
 
-    def _start(self) -> None:
-        """Runs once, when the node is first spun. A failed autostart raises from the executor."""
+    def _in_thread(self, function: Callable) -> Callable:
+        """Return a coroutine function that leaves the executor free while `function` runs."""
+
+        async def call(*arguments: Any) -> Any:
+            outcome = Future()
+
+            def run() -> None:
+                try:
+                    outcome.set_result(function(*arguments))
+                except Exception as error:
+                    outcome.set_exception(error)
+                if executor := self.executor:
+                    executor.wake()
+
+            self._change = Thread(target=run, daemon=True)
+            self._change.start()
+            return await outcome
+
+        return call
+
+    async def _on_first_spin(self) -> None:
         self._start_timer.cancel()
+        await self._in_thread(self._start)()
+
+    def _start(self) -> None:
+        """A failed autostart raises from the executor."""
         for complaint in self.parameters.unknown():
             self.diagnostics.warn(complaint)
         if not self._autostart:
@@ -207,31 +229,12 @@ class FrameNode(LifecycleNode):
         if self.is_active:
             self.watch()
 
-    def _work(self) -> None:
-        while job := self._wait_for_job():
-            try:
-                job.run()
-            except Exception as error:  # a bad frame, or a GPU out of memory
-                self.diagnostics.failed(job.topic, error)
-
-    def _wait_for_job(self) -> Job | None:
-        with self.queue_lock:
-            while self.is_active:
-                if isinstance(job := self.next_job(), Job):
-                    return job
-                self.queue_lock.wait(min(job, 1.0))
-        return None
-
     def _stop(self) -> None:
         """Return once the last frame is finished, so that nothing is published afterwards."""
         for subscription in list(self._inputs):
             self.stop_listening(subscription)
-        with self.queue_lock:
-            worker, self._worker = self._worker, None
-            self.queue_lock.notify()
-        if worker:
-            worker.join()
-            self.clear_queues()
+        self.worker.stop()
+        self.clear_queues()
 
     def _release(self) -> None:
         self._stop()

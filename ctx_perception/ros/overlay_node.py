@@ -18,8 +18,8 @@ from ctx_perception.ros.assembling_node import AssemblingNode
 from ctx_perception.ros.camera import image_message, make_header
 from ctx_perception.ros.diagnostics import RUNNING
 from ctx_perception.ros.markers import scene_markers
-from ctx_perception.ros.node import Job
 from ctx_perception.ros.settings import OverlayNodeSettings
+from ctx_perception.ros.worker import Job
 
 _IMAGE_WAIT_NS = 10**9
 

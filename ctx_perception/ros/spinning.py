@@ -1,18 +1,16 @@
-"""Runs one node on rclpy's multi-threaded executor."""
+"""Runs one node on rclpy's executor."""
 
 from contextlib import suppress
 from threading import Event
 
 import rclpy
 from rclpy.exceptions import InvalidHandle, NameValidationException
-from rclpy.executors import MultiThreadedExecutor
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
 from ctx_perception.core.errors import SettingError
 from ctx_perception.ros.node import FrameNode
 from ctx_perception.ros.transport import use_large_segment
-
-_THREADS = 2  # one for each of a FrameNode's callback groups
 
 
 def spin(node_class: type[FrameNode], name: str, stopping: Event) -> None:
@@ -25,11 +23,11 @@ def spin(node_class: type[FrameNode], name: str, stopping: Event) -> None:
         raise SettingError(f"ROS refused the node's arguments: {error}") from error
     if warning:
         node.get_logger().warning(warning)
-    executor = MultiThreadedExecutor(_THREADS)
+    executor = SingleThreadedExecutor()
     executor.add_node(node)
     try:
         while not stopping.is_set():  # the node's timers end each wait
-            # The executor can trip over a subscription that another thread has just replaced.
+            # The executor can trip over a subscription that another thread has just closed.
             with suppress(InvalidHandle):
                 executor.spin_once()
     finally:

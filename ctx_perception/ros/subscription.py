@@ -1,7 +1,6 @@
 """An input topic: follows its publishers' type and QoS, and speaks up when nothing arrives."""
 
 from collections.abc import Callable
-from threading import Condition
 from time import monotonic
 from typing import Any
 
@@ -10,6 +9,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from ctx_perception.ros.diagnostics import Diagnostics
+from ctx_perception.ros.worker import Worker
 
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks
@@ -24,7 +24,7 @@ class AdaptiveSubscription:
     """Hands each message of a topic, still serialised, to `receive` along with its type.
 
     Args:
-        lock: Held around `receive`, and notified after it.
+        worker: Its lock is held around `receive`, and it is woken afterwards.
         types: The message types that the topic may have.
         latched: Take a transient-local publisher's last message. Never for frames: it is old.
         required: Complain when nothing arrives.
@@ -35,7 +35,7 @@ class AdaptiveSubscription:
         node: Node,
         diagnostics: Diagnostics,
         group: CallbackGroup,
-        lock: Condition,
+        worker: Worker,
         name: str,
         types: tuple[type, ...],
         receive: Callable[[bytes, type], None],
@@ -46,7 +46,7 @@ class AdaptiveSubscription:
     ) -> None:
         self.topic: str = node.resolve_topic_name(name)
         self._subscription: Any = None
-        self._group, self._lock = group, lock
+        self._group, self._worker = group, worker
         self._node, self._diagnostics, self._name, self._receive = node, diagnostics, name, receive
         self._types = {f"{t.__module__.partition('.')[0]}/msg/{t.__name__}": t for t in types}
         self._depth, self._latched, self._required = depth, latched, required
@@ -82,21 +82,21 @@ class AdaptiveSubscription:
 
     def close(self) -> None:
         """`receive` is not called again once this returns."""
-        with self._lock:
+        with self._worker.lock:
             self._closed = True
         self._diagnostics.conditions.pop(self.topic, None)
         self._unsubscribe()
 
     def _deliver(self, kind: type, data: bytes) -> None:
         self._heard = True
-        with self._lock:
+        with self._worker.lock:
             if self._closed:
                 return
             try:
                 self._receive(data, kind)
             except Exception as error:
                 self._diagnostics.failed(self.topic, error)
-            self._lock.notify()
+            self._worker.wake()
 
     def _end_silence(self) -> None:
         self._diagnostics.conditions.pop(self.topic, None)
