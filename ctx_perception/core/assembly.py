@@ -195,7 +195,7 @@ class Assembler(Generic[T]):
         camera_id = image.frame_id if image else self._match(pending.frame_id, self.images.latest)
         camera = self._cameras.get(self._match(camera_id, self._cameras))
         _, latest_size = self.images.latest.get(camera_id) or (None, None)
-        sizes = self.size_wh, image and image.size_wh, latest_size, camera and camera.size_wh
+        image_size, camera_size = (source.size_wh if source else None for source in (image, camera))
         if image:
             self.images.release_before(image)
         return Assembled(
@@ -203,7 +203,7 @@ class Assembler(Generic[T]):
             camera_id=camera.frame_id if camera and not latest_size else camera_id,
             image=image,
             ambiguous=image is not None and self.images.is_repeated(image),
-            size_wh=next(filter(None, sizes), None),
+            size_wh=self.size_wh or image_size or latest_size or camera_size,
             intrinsics=camera.intrinsics if camera else None,
         )
 

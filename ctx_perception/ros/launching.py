@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from ament_index_python import get_package_share_path, has_resource
-from launch import LaunchDescription
 from launch.actions import (
     DeclareLaunchArgument,
     ExecuteProcess,
@@ -17,6 +16,7 @@ from launch.actions import (
     Shutdown,
     TimerAction,
 )
+from launch.launch_description import LaunchDescription
 from launch_ros.actions import Node
 
 from ctx_perception.ros.launch_plan import Plan, arguments, plan

@@ -40,8 +40,8 @@ def test_a_frame_is_paired_with_its_own_image_or_refined_without_one(rig):
 
     # The camera is some frames ahead of the detector.
     stamps = [next_stamp() for _ in range(3)]
-    for stamp, picture in zip(stamps, (0 * rgb, rgb, 0 * rgb), strict=True):
-        images.publish(image_message(picture, make_header(stamp, "camera")))
+    for stamp, pixels in zip(stamps, (0 * rgb, rgb, 0 * rgb), strict=True):
+        images.publish(image_message(pixels, make_header(stamp, "camera")))
     check(node.send(DESK, stamps[1]), seeing)
 
     # The image comes second, but in time.
