@@ -111,7 +111,10 @@ def boxes(root: Path, _: Path | None) -> Iterator[str]:
         train, dev = (read(root / "coco", name, split) for split in ("train", "dev"))
         model = Model.load(name) if name == DETR else trained(train)
         yield f"{name} | {judged(dev, model)}"
-        classes, rng = ClassMap(train.classes, RefinerSettings()), np.random.default_rng(0)
+        classes, rng = (
+            ClassMap(train.classes, RefinerSettings(), ["person"]),
+            np.random.default_rng(0),
+        )
         examples = trainer.read_examples(train, train.classes, classes)
         alone = WithoutNeighbours(len(train.classes))
         alone.load_state_dict(knowledge.starting_network(train.classes, examples, rng).state_dict())

@@ -45,10 +45,13 @@
     # A box whose refined score is under this is removed. 0 keeps every box. Unset, it is the
     # model's own, which keeps the recall that the detector has at its best F1.
     # min_score: 0.3
-    # Never relabelled, and never lowered by their scene except as duplicates.
-    protected_classes: [person]
+    # Never relabelled, and never removed where the detector alone would publish them, except as
+    # duplicates. Unset, they are the model's own: person, for the bundled ones.
+    # protected_classes: [person]
     # In a stream, count an object's history and give it a stable id.
     memory: true
+    # Seconds that a lost track waits. A still object in the map waits for good.
+    max_age: 1.5
     # Seconds to carry a missed object forward. 0 invents no boxes.
     coast: 0.0
     # What a numeric class_id means: a name like any other, an index into the 80 COCO classes, a
@@ -57,6 +60,10 @@
     class_ids: names
     # Class names, one a line, for class_ids: label_file.
     label_file: ""
+    # The same as class_ids, for the second opinion.
+    second_class_ids: names
+    # Every class that the second detector knows, one a line, for second_class_ids: label_file.
+    second_label_file: ""
     # Publish only these classes; the rest still serve as context. Empty publishes all.
     classes: []
     # Width of the image that the boxes lie in. 0 takes it from camera_info.

@@ -115,6 +115,32 @@ class Detections:
             return self.boxes_xyxy
         return geometry.enclosing(self.boxes_xyxy, self.angles)
 
+    def iou(self, other: "Detections") -> np.ndarray:
+        """(N, M): the overlap with each of another's boxes, as they are turned."""
+        overlap = geometry.iou(self.upright_xyxy, other.upright_xyxy)
+        if self.angles is not None or other.angles is not None:
+            rows, columns = overlap.nonzero()
+            common, area, other_area = self.paired_areas(rows, other, columns)
+            overlap[rows, columns] = geometry.iou_of(common, area, other_area)
+        return overlap
+
+    def paired_areas(
+        self, rows: np.ndarray, other: "Detections", other_rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For pairs of boxes as they are turned: the area that they share, and each one's own."""
+        ours, theirs = self.boxes_xyxy[rows], other.boxes_xyxy[other_rows]
+        angles = np.zeros(rows.shape) if self.angles is None else self.angles[rows]
+        other_angles = np.zeros(1) if other.angles is None else other.angles[other_rows]
+        common = geometry.turned_intersections(ours, angles, theirs, other_angles)
+        return common, geometry.areas(ours), geometry.areas(theirs)
+
+    def best_first(self) -> tuple["Detections", np.ndarray]:
+        """Sort each box's hypotheses by score. Also returns (N, H), the column that each had."""
+        columns = np.argsort(-self.scores, axis=1, kind="stable")
+        rows = np.arange(len(self))[:, None]
+        labels, scores = self.labels[rows, columns], self.scores[rows, columns]
+        return self.unchecked(self.boxes_xyxy, labels, scores, self.ids, self.angles), columns
+
     def _fill(
         self,
         boxes_xyxy: ArrayLike,

@@ -7,6 +7,7 @@ import numpy as np
 
 from ctx_perception.core.camera import Intrinsics
 from ctx_perception.core.detections import Detections
+from ctx_perception.core.opinion import Opinion
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Frame:
         world: That world's name. Frames of one world share a map.
         depth: (H, W) uint16 millimetres or float metres, registered, at any resolution.
         depth_pose: The pose at the depth image's own stamp, if that differs.
+        opinions: A second detector's, of this camera, that have arrived since its last frame.
     """
 
     key: int | str
@@ -35,6 +37,7 @@ class Frame:
     world: str = ""
     depth: np.ndarray | None = None
     depth_pose: np.ndarray | None = None
+    opinions: tuple[Opinion, ...] = ()
 
 
 @dataclass(frozen=True)

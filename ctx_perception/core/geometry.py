@@ -10,22 +10,25 @@ def areas(boxes_xyxy: np.ndarray) -> np.ndarray:
 
 
 def intersections(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
-    a, b = a_xyxy.T[:, :, None], np.ascontiguousarray(b_xyxy.T)[:, None, :]
-    sides, low = np.minimum(a[2:], b[2:]), np.maximum(a[:2], b[:2])
-    np.maximum(sides, low, out=sides)
-    sides -= low
-    return sides[0] * sides[1]
+    return _shared_area(a_xyxy.T[:, :, None], np.ascontiguousarray(b_xyxy.T)[:, None, :])
+
+
+def paired_iou(a_xyxy: np.ndarray, b_xyxy: np.ndarray, crowd: np.ndarray) -> np.ndarray:
+    """Return (N,), row by row. Where b is a crowd, it is the fraction of a that b covers."""
+    common = _shared_area(a_xyxy.T, b_xyxy.T)
+    return iou_of(common, areas(a_xyxy), np.where(crowd, common, areas(b_xyxy)))
 
 
 def iou(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
-    common = intersections(a_xyxy, b_xyxy)
-    union = areas(a_xyxy)[:, None] + (areas(b_xyxy) + _TINY)
-    union -= common
-    return common / union
+    return iou_of(intersections(a_xyxy, b_xyxy), areas(a_xyxy)[:, None], areas(b_xyxy))
+
+
+def iou_of(common: np.ndarray, area: np.ndarray, other_area: np.ndarray) -> np.ndarray:
+    return common / (area + (other_area + _TINY) - common)
 
 
 def inside_fraction(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
-    """Entry [i, j] is the share of box a[i] that lies within box b[j]."""
+    """Entry [i, j] is the fraction of box a[i] that lies within box b[j]."""
     return intersections(a_xyxy, b_xyxy) / np.maximum(areas(a_xyxy)[:, None], _TINY)
 
 
@@ -58,6 +61,14 @@ def turned_intersections(
     outline = (starts[..., None] + along * edges[..., None]).reshape(*starts.shape[:-1], -1)
     x, y = outline.real.clip(-half_width, half_width), outline.imag.clip(-half_height, half_height)
     return np.abs((x * np.roll(y, -1, axis=-1) - y * np.roll(x, -1, axis=-1)).sum(axis=-1)) / 2
+
+
+def _shared_area(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Take corners of shape (4, ...), whose other axes broadcast."""
+    sides = np.minimum(a[2:], b[2:])
+    sides -= np.maximum(a[:2], b[:2])
+    np.maximum(sides, 0, out=sides)
+    return sides[0] * sides[1]
 
 
 def _corners(boxes_xyxy: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

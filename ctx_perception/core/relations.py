@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ctx_perception.core.geometry import iou_of
+
 FAMILIES: dict[str, tuple[str, ...]] = {
     "cooccurrence": ("co_occurs",),
     "overlap": ("overlaps", "no_overlap"),
@@ -19,55 +21,65 @@ EQUAL_TOLERANCE = 0.05  # of the longer diagonal
 class Pairs:
     """The measurements of pairs of boxes, given as corners (4, ...) whose other axes broadcast.
 
+    Args:
+        areas: `common`, `area` and `other_area`, where the corners only enclose turned boxes.
+
     Attributes:
-        size, other_size, shared: (2, ...) widths and heights. A negative `shared` is a gap.
+        size, other_size, gap: (2, ...) widths and heights.
         shift: (4, ...) from the reference's corners to the other's.
         area, other_area, common, iou: (...).
     """
 
-    def __init__(self, reference_xyxy: np.ndarray, other_xyxy: np.ndarray) -> None:
-        self._low, self._high = reference_xyxy[:2], reference_xyxy[2:]
-        self._other_low, self._other_high = other_xyxy[:2], other_xyxy[2:]
-        self.size, self.other_size = self._high - self._low, self._other_high - self._other_low
+    def __init__(
+        self,
+        reference_xyxy: np.ndarray,
+        other_xyxy: np.ndarray,
+        areas: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None,
+    ) -> None:
+        self._reference, self._other = reference_xyxy, other_xyxy
+        low, high = reference_xyxy[:2], reference_xyxy[2:]
+        other_low, other_high = other_xyxy[:2], other_xyxy[2:]
+        self.size, self.other_size = high - low, other_high - other_low
         self.shift = other_xyxy - reference_xyxy
-        self.shared = np.minimum(self._high, self._other_high)
-        self.shared -= np.maximum(self._low, self._other_low)
-        sides = np.maximum(self.shared, 0)
-        self.common = sides[0] * sides[1]
-        self.area = self.size[0] * self.size[1]
-        self.other_area = self.other_size[0] * self.other_size[1]
-        self.iou = self.common / (self.area + self.other_area - self.common + 1e-12)
+        shared = np.minimum(high, other_high) - np.maximum(low, other_low)
+        self.gap, sides = np.minimum(shared, 0), np.maximum(shared, 0)
+        if areas is None:
+            areas = (
+                sides[0] * sides[1],
+                self.size[0] * self.size[1],
+                self.other_size[0] * self.other_size[1],
+            )
+        self.common, self.area, self.other_area = areas
+        self.iou = iou_of(self.common, self.area, self.other_area)
 
     def relations(self) -> np.ndarray:
         """Return (16, ...) bool in the order of RELATIONS: `above` is the reference above."""
         diagonal, other_diagonal = _length_squared(self.size), _length_squared(self.other_size)
+        overlaps = self.iou >= OVERLAP_IOU - 1e-9
+        larger = diagonal * (1 - EQUAL_TOLERANCE) ** 2 > other_diagonal
+        smaller = other_diagonal * (1 - EQUAL_TOLERANCE) ** 2 > diagonal
+        left, above = self._reference[2:] < self._other[:2]
+        right, below = self._reference[:2] > self._other[2:]
         to_low, to_high = self.shift[:2], self.shift[2:]
         to_centre = to_low + to_high
-        out = np.empty((len(RELATIONS), *self.iou.shape), bool)
-        out[0] = True
-        np.greater_equal(self.iou, OVERLAP_IOU - 1e-9, out=out[1])
-        np.greater(diagonal * (1 - EQUAL_TOLERANCE) ** 2, other_diagonal, out=out[3])
-        np.greater(other_diagonal * (1 - EQUAL_TOLERANCE) ** 2, diagonal, out=out[4])
-        np.equal(out[3], out[4], out=out[5])
-        # These steps go backward, since x comes before y in a corner and after it in RELATIONS.
-        np.less(self._high, self._other_low, out=out[8:5:-2])
-        np.greater(self._low, self._other_high, out=out[9:6:-2])
-        np.greater(np.minimum(to_centre, to_low), 0, out=out[12:9:-2])
-        np.less(np.maximum(to_centre, to_high), 0, out=out[13:10:-2])
-        np.less_equal(_length_squared(np.minimum(self.shared, 0)), diagonal, out=out[14])
-        np.logical_not(out[1::13], out=out[2::13])
-        return out
+        centre_left, centre_above = np.minimum(to_centre, to_low) > 0
+        centre_right, centre_below = np.maximum(to_centre, to_high) < 0
+        near = _length_squared(self.gap) <= diagonal
+        return np.array(
+            [
+                np.ones_like(overlaps),
+                *(overlaps, ~overlaps),
+                *(larger, smaller, larger == smaller),
+                *(above, below, left, right),
+                *(centre_above, centre_below, centre_left, centre_right),
+                *(near, ~near),
+            ]
+        )
 
 
 def paired_relations(reference_xyxy: np.ndarray, other_xyxy: np.ndarray) -> np.ndarray:
     """Return (16, ...) bool for corners of shape (4, ...)."""
     return Pairs(reference_xyxy, other_xyxy).relations()
-
-
-def relations(reference_xyxy: np.ndarray, other_xyxy: np.ndarray) -> np.ndarray:
-    """Return (N, M, 16) bool for every pair of (N, 4) reference and (M, 4) other boxes."""
-    bits = paired_relations(reference_xyxy.T[:, :, None], other_xyxy.T[:, None, :])
-    return np.moveaxis(bits, 0, -1)
 
 
 def _length_squared(vectors: np.ndarray) -> np.ndarray:

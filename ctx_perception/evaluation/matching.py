@@ -8,7 +8,7 @@ import numpy as np
 
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.frames import Truth
-from ctx_perception.core.geometry import areas
+from ctx_perception.core.geometry import areas, paired_iou
 from ctx_perception.evaluation.tables import ObjectTable, positions_in_runs, ranks_in_groups
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
@@ -106,7 +106,7 @@ class Matching:
         for rows in np.split(np.arange(len(counts)), breaks):
             boxes = np.repeat(rows, counts[rows])
             objects = order[first[boxes] + positions_in_runs(counts[rows])]
-            overlaps = _overlaps(
+            overlaps = paired_iou(
                 self.boxes.boxes_xyxy[boxes],
                 self.objects.boxes_xyxy[objects],
                 self.objects.crowd[objects],
@@ -150,13 +150,3 @@ def match(
 ) -> Matching:
     """Match each frame's boxes to its labels. `classes` is as in ObjectTable."""
     return Matching(detections, ObjectTable(truths, classes))
-
-
-def _overlaps(boxes_xyxy: np.ndarray, objects_xyxy: np.ndarray, crowd: np.ndarray) -> np.ndarray:
-    """Row by row: IoU, or the fraction of the box that a crowd covers."""
-    sides = np.minimum(boxes_xyxy[:, 2:], objects_xyxy[:, 2:])
-    sides -= np.maximum(boxes_xyxy[:, :2], objects_xyxy[:, :2])
-    np.maximum(sides, 0, out=sides)
-    common = sides[:, 0] * sides[:, 1]
-    whole = areas(boxes_xyxy) + np.where(crowd, 0, areas(objects_xyxy) - common)
-    return common / np.maximum(whole, 1e-12)

@@ -72,7 +72,7 @@ def tune(
     notes = []
     if settings.iterations:
         refiner = Refiner(settings)
-        threshold = safe_threshold(raw, tried[best], refiner.settings.protected_classes)
+        threshold = safe_threshold(raw, tried[best], refiner.protected_classes)
         unlabelled = _unlabelled_classes(refiner, objects)
         if unlabelled and threshold >= refiner.min_score:
             notes.append(

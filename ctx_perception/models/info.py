@@ -20,6 +20,10 @@ class ModelInfo:
         backbone_depth: The length of its feature vectors.
         threshold: A `paper` model was fitted on boxes of at least this score, and leaves the rest.
         min_score: The default of the setting. Training measures it; 0.2 is a cautious guess.
+        detector_threshold: The detector's own threshold of best F1. A protected box that reaches
+            it is published. Where training did not measure it, it is the usual 0.5.
+        protected_classes: The default of the setting.
+        any_detector: It was not fitted to one detector, so the scale of the scores is unknown.
         held_out: Figures by name for `raw` and `refined`, on frames that were not fitted on.
     """
 
@@ -31,4 +35,7 @@ class ModelInfo:
     backbone_depth: int = 0
     threshold: float = 0.0
     min_score: float = 0.2
+    detector_threshold: float = 0.5
+    protected_classes: tuple[str, ...] = ("person",)
+    any_detector: bool = False
     held_out: dict[str, dict[str, float | None]] = field(default_factory=dict)

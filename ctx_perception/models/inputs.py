@@ -5,161 +5,209 @@ are those of their other hypotheses that have a chance of winning.
 """
 
 import math
+from dataclasses import dataclass, replace
+from enum import IntEnum, auto
+from typing import NamedTuple
 
 import numpy as np
 
-from ctx_perception.core import geometry
+from ctx_perception.core.odds import logit
 from ctx_perception.core.relations import RELATIONS, Pairs
 from ctx_perception.core.scene import Scene
 
 NEIGHBOURS = 16
 POOL = 100  # neighbours come from this many of the strongest boxes, so time is linear in boxes
-# A hypothesis is a candidate from this share of its box's best score.
-CANDIDATE_SHARE, CANDIDATE_SHARE_WITH_IMAGE, NO_ALTERNATIVES = 0.35, 0.05, 2.0
+# A hypothesis is a candidate from this fraction of its box's best score.
+CANDIDATE_FRACTION, CANDIDATE_FRACTION_WITH_IMAGE, NO_ALTERNATIVES = 0.35, 0.05, 2.0
+LOGIT_SCALE = 4.0  # logits are divided by this
+DUPLICATE_IOU, DUPLICATE_INSIDE, RIVAL_IOU = 0.4, 0.85, 0.7
 
-OWN_FEATURES = 12
-LOGIT_SCALE = 4.0  # row 0 of `own` is the detector's logit over this
-GEOMETRY_FEATURES = len(RELATIONS) + 8
-PAIR_FEATURES = GEOMETRY_FEATURES + 7
-IOU = len(RELATIONS)  # row of `pairs`
+
+class Own(IntEnum):
+    """Rows of the input `own`. The rival is the box's best other hypothesis."""
+
+    LOGIT = 0
+    RIVAL_LOGIT = auto()
+    TOTAL_LOGIT = auto()
+    SCORE = auto()
+    RIVAL_SCORE = auto()
+    TOTAL_SCORE = auto()
+    RIVAL_FRACTION = auto()
+    ASPECT = auto()
+    SIZE_KNOWN = auto()
+    SIZE = auto()
+    WIDTH = auto()
+    HEIGHT = auto()
+
+
+class Pair(IntEnum):
+    """Rows of the input `pairs`, after the sixteen relations."""
+
+    IOU = len(RELATIONS)
+    INSIDE = auto()
+    CONTAINS = auto()
+    WIDTH_RATIO = auto()
+    HEIGHT_RATIO = auto()
+    OFFSET_X = auto()
+    OFFSET_Y = auto()
+    BOTTOM_OFFSET = auto()
+    SAME_CLASS = auto()
+    STRONGER = auto()
+    THEIR_LOGIT = auto()
+    LOGIT_GAP = auto()
+    THEIR_SCORE_FOR_OURS = auto()
+    OUR_SCORE_FOR_THEIRS = auto()
+    SAME_CLASS_IOU = auto()
+
+
+OWN_FEATURES = len(Own)
+GEOMETRY_FEATURES = int(Pair.SAME_CLASS)  # the rows of `pairs` that depend on the boxes alone
+PAIR_FEATURES = len(RELATIONS) + len(Pair)
 ROLES = 3  # duplicate of, shares an object with, stands apart from
 
-TWIN_IOU, TWIN_INSIDE, RIVAL_IOU = 0.4, 0.85, 0.7
+
+class BoxShapes(NamedTuple):
+    """The last rows of `own`, as logarithms. Without the image's size, only `aspect` is set."""
+
+    aspect: np.ndarray
+    size_known: np.ndarray
+    size: np.ndarray
+    width: np.ndarray
+    height: np.ndarray
 
 
-def candidate_share(with_image: bool) -> float:
-    """A picture can overturn the detector's order; boxes alone only settle close calls."""
-    return CANDIDATE_SHARE_WITH_IMAGE if with_image else CANDIDATE_SHARE
+def candidate_fraction(with_image: bool) -> float:
+    """An image can overturn the detector's order; boxes alone only settle close calls."""
+    return CANDIDATE_FRACTION_WITH_IMAGE if with_image else CANDIDATE_FRACTION
 
 
-def logit(probability: np.ndarray) -> np.ndarray:
-    return np.log((probability + 1e-5) / (1.00001 - probability))
-
-
-def box_features(boxes_xyxy: np.ndarray, size_wh: tuple[int, int] | None) -> np.ndarray:
-    """Return (5, N): shape, and where the image size is known, size.
-
-    A box's place in the picture is left out: it gained nothing, and misled on other cameras.
-    """
+def box_shapes(boxes_xyxy: np.ndarray, size_wh: tuple[int, int] | None) -> BoxShapes:
+    """A box's place in the image is left out: it gained nothing, and misled on other cameras."""
     corners = boxes_xyxy.T
-    out = np.zeros((5, len(boxes_xyxy)), np.float32)
     log_sides = np.log(np.maximum(corners[2:] - corners[:2], 1e-3))
-    out[0] = np.minimum(np.maximum(log_sides[0] - log_sides[1], -3), 3)
-    if size_wh:
-        out[1] = 1
-        np.maximum(log_sides + (2 - math.log(max(size_wh))), -4, out=out[3:])
-        out[2] = (out[3] + out[4]) * 0.5
+    aspect = np.minimum(np.maximum(log_sides[0] - log_sides[1], -3), 3)
+    zero = aspect * 0
+    if not size_wh:
+        return BoxShapes(aspect, zero, zero, zero, zero)
+    width, height = np.maximum(log_sides + (2 - math.log(max(size_wh))), -4)
+    return BoxShapes(aspect, zero + 1, (width + height) * 0.5, width, height)
+
+
+def pair_geometry(pairs: Pairs) -> np.ndarray:
+    """Return (GEOMETRY_FEATURES, ...) float32: the relations, then their degrees."""
+    size, other_size, shift = pairs.size + 1e-4, pairs.other_size + 1e-4, pairs.shift
+    span = size + other_size
+    offset_x, offset_y = (shift[:2] + shift[2:]) / span
+    out = np.empty((GEOMETRY_FEATURES, *pairs.iou.shape), np.float32)
+    out[: Pair.IOU], out[Pair.IOU] = pairs.relations(), pairs.iou
+    out[Pair.INSIDE] = pairs.common / (pairs.area + 1e-12)
+    out[Pair.CONTAINS] = pairs.common / (pairs.other_area + 1e-12)
+    out[Pair.WIDTH_RATIO : Pair.HEIGHT_RATIO + 1] = np.log(other_size / size)
+    out[Pair.OFFSET_X] = np.abs(offset_x)  # a mirrored scene is the same scene
+    out[Pair.OFFSET_Y] = offset_y
+    out[Pair.BOTTOM_OFFSET] = 2 * shift[3] / span[1]
+    out[Pair.WIDTH_RATIO :] = 2 * np.tanh(0.4 * out[Pair.WIDTH_RATIO :])
     return out
 
 
-def pair_geometry(reference: np.ndarray, other: np.ndarray, out: np.ndarray) -> None:
-    """Fill out[:GEOMETRY_FEATURES] for corners of shape (4, ...): relations, then their degrees."""
-    pairs = Pairs(reference, other)
-    out[:IOU], out[IOU] = pairs.relations(), pairs.iou
-    np.divide(pairs.common, pairs.area + 1e-12, out=out[IOU + 1])
-    np.divide(pairs.common, pairs.other_area + 1e-12, out=out[IOU + 2])
-    size, other_size, shift = pairs.size + 1e-4, pairs.other_size + 1e-4, pairs.shift
-    span = size + other_size
-    degrees = out[IOU + 3 : GEOMETRY_FEATURES]
-    np.log(other_size / size, out=degrees[:2])
-    np.divide(shift[:2] + shift[2:], span, out=degrees[2:4])
-    np.abs(degrees[2], out=degrees[2])  # a mirrored scene is the same scene
-    np.divide(shift[3] + shift[3], span[1], out=degrees[4])
-    degrees *= 0.4
-    np.tanh(degrees, out=degrees)
-    degrees *= 2
-
-
+@dataclass(frozen=True)
 class Candidates:
-    """What the network is told about one scene.
+    """The M hypotheses of a scene that the network scores.
 
     Attributes:
-        box, column: (M,) the box and hypothesis that each candidate is.
-        near: (M, K) the boxes that each candidate looks at.
-        feed: The network's inputs by name, all but its state.
+        box, column, classes: (M,) the scene's box and hypothesis that each is, and its class.
+        near: (M, K) the boxes that each looks at.
+        own: (OWN_FEATURES, M).
+        geometry: (GEOMETRY_FEATURES, M, K).
+        score_by_class: (N, classes + 1) each box's score for each class.
     """
 
-    def __init__(self, scene: Scene, class_count: int, share: float) -> None:
-        self.scene = scene
-        count = len(scene.rows)
-        self.box = boxes = np.arange(count)
-        self.column = np.zeros(count, np.int64)
-        self.near = _neighbours(scene)
+    box: np.ndarray
+    column: np.ndarray
+    classes: np.ndarray
+    near: np.ndarray
+    own: np.ndarray
+    geometry: np.ndarray
+    score_by_class: np.ndarray
+
+    @classmethod
+    def of(cls, scene: Scene, class_count: int, fraction: float) -> "Candidates":
+        """`fraction` of its box's best score makes another hypothesis a candidate."""
+        eligible = (scene.scores > scene.scores[:, :1] * fraction) & (scene.classes >= 0)
+        eligible[:, 0] = True
+        column, box = eligible.T.nonzero()
+        boxes, near = np.arange(len(scene))[:, None], _neighbours(scene)
         corners = np.ascontiguousarray(scene.boxes_xyxy.T)
-        pairs = np.empty((PAIR_FEATURES, *self.near.shape), np.float32)
-        reference = corners.repeat(self.near.shape[1], 1).reshape(4, *self.near.shape)
-        pair_geometry(reference, corners.take(self.near, 1), pairs)
-        shapes = box_features(scene.boxes_xyxy, scene.size_wh)
+        areas = scene.turned.paired_areas(boxes, scene.turned, near) if scene.turned else None
+        geometry = pair_geometry(Pairs(corners[:, :, None], corners.take(near, 1), areas))
+        if len(box) > len(scene):
+            near, geometry = near[box], geometry.take(box, 1)
+        score_by_class = np.zeros((len(scene), class_count + 1), np.float32)
+        score_by_class[boxes, scene.classes] = scene.scores
+        own = _own_features(scene, box, column)
+        return cls(box, column, scene.classes[box, column], near, own, geometry, score_by_class)
 
-        if scene.scores.shape[1] > 1:
-            eligible = (scene.scores > scene.scores[:, :1] * share) & (scene.classes >= 0)
-            eligible[:, 0] = True
-            self.column, self.box = eligible.T.nonzero()
-            self.near = self.near.take(self.box, 0)
-            pairs, shapes = pairs.take(self.box, 1), shapes.take(self.box, 1)
-        self.classes = scene.classes[self.box, self.column]
-        self._score_by_class = np.zeros((count, class_count + 1), np.float32)
-        self._score_by_class[boxes[:, None], scene.classes] = scene.scores
-        self.feed = {"own": self._own(shapes), "classes": self.classes, "pairs": pairs}
-        self.believe(boxes)
-
-    def keep(self, rows: np.ndarray) -> None:
-        """Drop the other candidates. The first N must stay, and `believe` must follow."""
-        self.box, self.column, self.classes, self.near = (
-            table.take(rows, 0) for table in (self.box, self.column, self.classes, self.near)
+    def __getitem__(self, rows: np.ndarray) -> "Candidates":
+        """Select candidates. The first N must stay."""
+        return replace(
+            self,
+            box=self.box[rows],
+            column=self.column[rows],
+            classes=self.classes[rows],
+            near=self.near[rows],
+            own=self.own.take(rows, 1),
+            geometry=self.geometry.take(rows, 1),
         )
-        own, pairs = (self.feed[name].take(rows, 1) for name in ("own", "pairs"))
-        self.feed = {"own": own, "classes": self.classes, "pairs": pairs}
 
-    def believe(self, chosen: np.ndarray) -> None:
-        """Take each box, as a neighbour, to be its candidate in `chosen` (N,)."""
-        pairs, logits = self.feed["pairs"], self.feed["own"][0]
-        neighbours = chosen.take(self.near)
-        their_classes, width = self.classes.take(neighbours), self._score_by_class.shape[1]
-        same = their_classes == self.classes[:, None]
-        other = self.near != self.box[:, None]
+    def feed(self, chosen: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        """Return the network's inputs by name, all but its state.
+
+        Args:
+            chosen: (N,) the candidate that each box counts as among the neighbours of others. By
+                default, that of the detector's own label.
+        """
+        neighbours = self.near if chosen is None else chosen[self.near]
+        ours, theirs = self.classes[:, None], self.classes[neighbours]
+        same_class = theirs == ours
         # A box that changed label yields to those that always had it.
         stronger = neighbours < np.arange(len(self.box))[:, None]
+        logits, iou = self.own[Own.LOGIT], self.geometry[Pair.IOU]
+        their_logits = logits[neighbours]
 
-        out = pairs[GEOMETRY_FEATURES:]
-        out[0], out[1] = same, stronger
-        logits.take(neighbours, out=out[2], mode="clip")
-        np.tanh((out[2] - logits[:, None]) * 2, out=out[3])
-        self._score_by_class.take(
-            self.near * width + self.classes[:, None], out=out[4], mode="clip"
-        )
-        self._score_by_class.take(
-            self.box[:, None] * width + their_classes, out=out[5], mode="clip"
-        )
-        np.sqrt(out[4:6], out=out[4:6])
-        np.multiply(out[0], pairs[IOU], out=out[6])
+        pairs = np.empty((PAIR_FEATURES, *neighbours.shape), np.float32)
+        pairs[:GEOMETRY_FEATURES] = self.geometry
+        pairs[Pair.SAME_CLASS], pairs[Pair.STRONGER] = same_class, stronger
+        pairs[Pair.THEIR_LOGIT] = their_logits
+        pairs[Pair.LOGIT_GAP] = np.tanh((their_logits - logits[:, None]) * 2)
+        pairs[Pair.THEIR_SCORE_FOR_OURS] = np.sqrt(self.score_by_class[self.near, ours])
+        pairs[Pair.OUR_SCORE_FOR_THEIRS] = np.sqrt(self.score_by_class[self.box[:, None], theirs])
+        pairs[Pair.SAME_CLASS_IOU] = same_class * iou
 
-        inside = np.maximum(pairs[IOU + 1], pairs[IOU + 2])
-        twin = same & ((pairs[IOU] >= TWIN_IOU) | (inside >= TWIN_INSIDE))
-        shared = twin | (pairs[IOU] >= RIVAL_IOU)
-        roles = np.empty((ROLES, *same.shape), bool)
-        np.logical_and(twin, stronger, out=roles[0])
-        np.logical_xor(shared, roles[0], out=roles[1])
-        np.logical_not(shared, out=roles[2])
-        roles &= other
-        self.feed["neighbours"], self.feed["roles"] = neighbours, roles.astype(np.float32)
+        nested = np.maximum(self.geometry[Pair.INSIDE], self.geometry[Pair.CONTAINS])
+        twin = same_class & ((iou >= DUPLICATE_IOU) | (nested >= DUPLICATE_INSIDE))
+        same_object, duplicate = twin | (iou >= RIVAL_IOU), twin & stronger
+        roles = np.array([duplicate, same_object ^ duplicate, ~same_object])
+        roles &= self.near != self.box[:, None]
+        return {
+            "own": self.own,
+            "classes": self.classes,
+            "pairs": pairs,
+            "neighbours": neighbours,
+            "roles": roles.astype(np.float32),
+        }
 
-    def _own(self, shapes: np.ndarray) -> np.ndarray:
-        """Rows: the score, the best rival's and their sum, as logits and plain; then the shape."""
-        scores = self.scene.scores
-        out = np.empty((OWN_FEATURES, len(self.box)), np.float32)
-        if scores.shape[1] > 1:
-            out[3] = scores[self.box, self.column]
-            out[4] = scores[:, 0].take(self.box)
-            out[4, : len(scores)] = scores[:, 1]
-            out[5] = np.minimum(scores.sum(axis=1), 1).take(self.box)
-        else:
-            out[3:6:2], out[4] = scores[:, 0], 0
-        np.multiply(logit(out[3:6]), 1 / LOGIT_SCALE, out=out[:3])
-        np.maximum(out[1], -1.75, out=out[1])
-        np.divide(out[4], out[3] + out[4] + 1e-6, out=out[6])
-        out[7:] = shapes
-        return out
+
+def _own_features(scene: Scene, box: np.ndarray, column: np.ndarray) -> np.ndarray:
+    scores = scene.scores
+    own = np.empty((OWN_FEATURES, len(box)), np.float32)
+    own[Own.SCORE] = score = scores[box, column]
+    own[Own.RIVAL_SCORE] = scores[box, (column == 0).astype(int)] if scores.shape[1] > 1 else 0
+    own[Own.TOTAL_SCORE] = np.minimum(scores.sum(axis=1), 1)[box]
+    own[: Own.SCORE] = logit(own[Own.SCORE : Own.TOTAL_SCORE + 1]) / LOGIT_SCALE
+    own[Own.RIVAL_LOGIT] = np.maximum(own[Own.RIVAL_LOGIT], -7 / LOGIT_SCALE)
+    own[Own.RIVAL_FRACTION] = own[Own.RIVAL_SCORE] / (score + own[Own.RIVAL_SCORE] + 1e-6)
+    own[Own.ASPECT :] = box_shapes(scene.boxes_xyxy[box], scene.size_wh)
+    return own
 
 
 def _neighbours(scene: Scene) -> np.ndarray:
@@ -167,13 +215,10 @@ def _neighbours(scene: Scene) -> np.ndarray:
     count = len(scene)
     if count <= NEIGHBOURS:
         return np.arange(count)[None].repeat(count, 0)
-    priority = geometry.iou(scene.boxes_xyxy, scene.boxes_xyxy[:POOL])
-    np.fill_diagonal(priority, -1)
-    priority += 0.15
-    priority *= np.sqrt(scene.scores[:POOL, 0]) + 0.05
-    # The low bits carry the index: one plain sort then does the work of a slower argsort.
-    keys = priority.view(np.int32)
-    keys |= 127
-    keys -= np.arange(keys.shape[1], dtype=np.int32)
-    keys.sort(axis=1)
-    return ~keys[:, -NEIGHBOURS:].astype(np.int64) & 127
+    overlap = scene.iou(slice(None), slice(POOL))
+    np.fill_diagonal(overlap, -1)
+    priority = (overlap + 0.15) * (np.sqrt(scene.scores[:POOL, 0]) + 0.05)
+    # Priorities that agree to 17 bits are a tie, which the stronger box wins.
+    mantissa, exponent = np.frexp(priority)
+    rounded = np.ldexp(np.floor(mantissa * 2**17), exponent)
+    return np.argsort(rounded * (1 - 1e-8 * np.arange(rounded.shape[1])))[:, -NEIGHBOURS:]

@@ -10,7 +10,8 @@ from ctx_perception.core import limits
 from ctx_perception.core.errors import ModelError
 from ctx_perception.models import info
 from ctx_perception.models.catalog import model_path
-from ctx_perception.models.engines import import_onnxruntime, last_line
+from ctx_perception.runtime.failures import last_line
+from ctx_perception.runtime.sessions import open_session
 
 _REMEDY = "Copy it again, or make it with `ctx-perception train`."
 
@@ -19,13 +20,8 @@ class Model:
     """One iteration of a context network, on one CPU thread."""
 
     def __init__(self, content: bytes, name: str) -> None:
-        onnxruntime = import_onnxruntime()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.enable_mem_pattern = False  # it would keep a plan for every number of boxes
-        options.log_severity_level = 4
         try:
-            self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            self._session = open_session(content)
             metadata = self._session.get_modelmeta().custom_metadata_map
         except Exception as error:  # ONNX Runtime's errors have no base class
             raise ModelError(
@@ -63,7 +59,9 @@ def _checked_info(metadata: Mapping[str, str], content: bytes, name: str) -> inf
             "`detector`; `model` takes a file that `ctx-perception train` wrote."
         )
     version = metadata[info.VERSION_KEY]
-    if version != str(info.FORMAT_VERSION):
+    if not version.isdecimal():
+        raise ModelError(f"The model {name} has the damaged format {version[:20]!r}. {_REMEDY}")
+    if int(version) > info.FORMAT_VERSION:
         raise ModelError(
             f"The model {name} has format {version}, newer than the format {info.FORMAT_VERSION} "
             "that this ctx_perception reads. Upgrade ctx_perception, or train the model again."

@@ -1,6 +1,7 @@
-"""From the detector's `class_id` to the model's classes."""
+"""From the detector's `class_id` to class indices: the model's, and after them any others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
@@ -8,55 +9,111 @@ import numpy as np
 from ctx_perception.core import limits
 from ctx_perception.core.errors import SettingError
 from ctx_perception.core.labels import COCO_NAME_BY_ID, COCO_NAMES, canonical
+from ctx_perception.core.notes import Note, NoteKind
+from ctx_perception.core.sizes import typical_size_m
 from ctx_perception.formats.class_names import read_class_names
 from ctx_perception.refiner.settings import RefinerSettings
 
-_LONGEST_REMEMBERED = 200  # characters of a class_id
+_MAX_LABEL_LENGTH = 200  # characters of a class_id that count
 
 
 class ClassMap(dict[str | None, int]):
-    """Maps a `class_id` to the index of the model's class, or -1. Each is worked out once."""
+    """Maps a `class_id` to its class's index, or padding to -1. Each is worked out once.
 
-    def __init__(self, model_classes: Sequence[str], settings: RefinerSettings) -> None:
-        super().__init__()
+    Attributes:
+        model_count: Indices under this are the model's classes; others are added as they appear.
+        protected: A bool for each index, and a last one for -1.
+        log_sizes: Likewise, the logarithms of the least and the most typical size in metres.
+    """
+
+    def __init__(
+        self, model_classes: Sequence[str], settings: RefinerSettings, protected: Iterable[str] = ()
+    ) -> None:
+        super().__init__({None: -1})
+        self.model_count = len(model_classes)
+        self._class_names = list(model_classes)
         self._index = {canonical(name): index for index, name in enumerate(model_classes)}
         self._index_as_spelt = {name: index for index, name in enumerate(model_classes)}
-        self._names = _numbering(settings)
-        self._published = {canonical(self.name(label)) for label in settings.classes}
-        protected = {canonical(self.name(label)) for label in settings.protected_classes}
-        # One more entry, so that index -1 is a class that is not protected.
+        self._numbering = _numbering(settings)
+        self._labels: dict[int, str] = {}
+        self._asked_for = {
+            "classes": settings.classes,
+            "protected_classes": settings.protected_classes or (),
+        }
+        self._published, self._protected = self._keys(settings.classes), self._keys(protected)
         self.protected = np.array(
-            [canonical(name) in protected for name in model_classes] + [False]
+            [key in self._protected for key in map(canonical, model_classes)] + [False]
         )
+        self.log_sizes = np.array([*map(_log_sizes, model_classes), _log_sizes("")])
 
-    def __missing__(self, label: str | None) -> int:
-        if label is None:
-            index = -1
-        else:
-            name = self.name(label)
-            index = self._index_as_spelt.get(name, self._index.get(canonical(name), -1))
-        if len(self) < 2 * limits.MAX_CLASSES and len(str(label)) <= _LONGEST_REMEMBERED:
+    def __missing__(self, label: str) -> int:
+        name = self.name(label)[:_MAX_LABEL_LENGTH]
+        index = self._index_as_spelt.get(name, self._index.get(key := canonical(name)))
+        if index is None:
+            if len(self._class_names) >= self.model_count + limits.MAX_CLASSES:
+                return -1
+            index = self._index[key] = len(self._class_names)
+            self._class_names.append(name)
+            self.protected = np.insert(self.protected, index, key in self._protected)
+            self.log_sizes = np.insert(self.log_sizes, index, _log_sizes(name), axis=0)
+        self._labels.setdefault(index, label)
+        if len(self) < 4 * limits.MAX_CLASSES and len(str(label)) <= _MAX_LABEL_LENGTH:
             self[label] = index
         return index
 
+    def take_over(self, earlier: "ClassMap") -> None:
+        """Give every class the index and the spelling that it had under earlier settings."""
+        for _, label in sorted(earlier._labels.items()):
+            self.__missing__(label)
+
     def name(self, label: str) -> str:
         """Return the class name that a `class_id` stands for."""
-        label = str(label)
-        return self._names.get(label) or self._names.get(label.strip().removesuffix(".0"), label)
+        label, names = str(label), self._numbering
+        return names.get(label) or names.get(label.strip().removesuffix(".0")) or label
+
+    def label(self, index: int) -> str:
+        """Return a class's `class_id`, as the detector spells it."""
+        return self._labels[index]
 
     def indices(self, labels: np.ndarray) -> np.ndarray:
         found = map(self.__getitem__, labels.ravel().tolist())
         return np.fromiter(found, np.int64, labels.size).reshape(labels.shape)
 
-    def published(self, labels: np.ndarray) -> np.ndarray:
+    def of_model(self, indices: np.ndarray) -> np.ndarray:
+        """Return the indices with -1 for the classes that the model does not know."""
+        return np.where(indices < self.model_count, indices, -1)
+
+    def published(self, labels: Iterable[str]) -> np.ndarray:
         """(N,): which labels pass the class filter."""
         return np.array([canonical(self.name(label)) in self._published for label in labels], bool)
+
+    def unseen_names(self) -> Iterator[Note]:
+        """Yield a note on each name in the settings that may be a mistake.
+
+        It may also be a class of the detector's own that has not appeared yet, so it is no error.
+        """
+        for setting, names in self._asked_for.items():
+            for name in names:
+                if self._keys([name]).isdisjoint(self._index):
+                    close = get_close_matches(name, self._class_names, 1)
+                    hint = f" Did you mean {close[0]!r}?" if close else ""
+                    yield NoteKind.UNSEEN_CLASS.note(setting=setting, name=name, hint=hint)
+
+    def _keys(self, labels: Iterable[str]) -> set[str]:
+        """A plural, as in `persons`, also names the class in the singular."""
+        keys = {canonical(self.name(label)) for label in labels}
+        plurals = keys - self._index.keys()
+        return keys | {canonical(key.removesuffix(end)) for key in plurals for end in ("s", "es")}
 
 
 def is_number(label: str) -> bool:
     """The label is a class number, in digits or as one raw byte, and not a name."""
     text = str(label)
     return text.strip().removesuffix(".0").isdecimal() or (len(text) == 1 and text < " ")
+
+
+def _log_sizes(name: str) -> np.ndarray:
+    return np.log(typical_size_m(name) or (1e-9, 1e9))
 
 
 def _numbering(settings: RefinerSettings) -> dict[str, str]:
@@ -69,7 +126,7 @@ def _numbering(settings: RefinerSettings) -> dict[str, str]:
         return {str(index): name for index, name in enumerate(COCO_NAMES)}
     if settings.label_file:
         names = read_class_names(Path(settings.label_file).expanduser())
-        return {str(index): name for index, name in enumerate(names)}
+        return {str(index): name for index, name in enumerate(names) if name}
     if settings.class_ids == "label_file":
         raise SettingError(
             "class_ids is label_file, but label_file is empty. Set label_file first."

@@ -2,80 +2,76 @@
 
 import numpy as np
 
-from ctx_perception.core import geometry
 from ctx_perception.core.scene import Scene
-from ctx_perception.models.inputs import NO_ALTERNATIVES, TWIN_IOU, Candidates, candidate_share
+from ctx_perception.models.inputs import (
+    DUPLICATE_IOU,
+    NO_ALTERNATIVES,
+    Candidates,
+    candidate_fraction,
+)
 from ctx_perception.models.looks import Looks, looks_feed
 from ctx_perception.models.model import Model
+from ctx_perception.refiner.scene_scores import Influences, SceneScores
 from ctx_perception.refiner.settings import RefinerSettings
-from ctx_perception.refiner.verdict import Verdict
 
 RELABEL_MARGIN = 1.2  # the new label must be this many times as likely as the old
-RELABEL_LEAST = 0.1  # and have this score: swapping one wild guess for another helps nobody
+RELABEL_MIN_SCORE = 0.1  # and have this score: swapping one wild guess for another helps nobody
 
 
-def judge(
+def score_in_context(
     model: Model,
     scene: Scene,
     settings: RefinerSettings,
     protected: np.ndarray,
     looks: Looks | None = None,
-) -> Verdict:
+) -> SceneScores:
     """`protected` is a bool for each class. `looks` follows the scene's order."""
-    share = candidate_share(looks is not None) if settings.relabel else NO_ALTERNATIVES
-    candidates = Candidates(scene, len(model.info.classes), share)
-    box, column, near = candidates.box, candidates.column, candidates.near
-    guarded = protected.take(candidates.classes)
 
-    def rescore(context: np.ndarray) -> list[np.ndarray]:
-        feed = {
-            "protected": protected.take(candidates.classes).astype(np.float32),
-            "context": context,
-        }
+    def inputs(candidates: Candidates, chosen: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        feed = candidates.feed(chosen)
+        feed["protected"] = protected[candidates.classes].astype(np.float32)
         if model.info.backbone:
             feed |= looks_feed(looks, candidates.box, model.info.backbone_depth)
-        return model.run(feed | candidates.feed)
+        return feed
 
-    new_context = np.zeros(len(box), np.float32)
+    fraction = candidate_fraction(looks is not None) if settings.relabel else NO_ALTERNATIVES
+    candidates = Candidates.of(scene, len(model.info.classes), fraction)
+    feed, new_context = inputs(candidates), np.zeros(len(candidates.box), np.float32)
     for _ in range(settings.iterations):
         context = new_context
-        scores, new_context, effects, fit_effects = rescore(context)
+        scores, new_context, effects, fit_effects = model.run(feed | {"context": context})
 
-    chosen = np.arange(len(scene))
-    if len(box) > len(chosen) and _relabel(
-        candidates, scores, guarded, chosen, settings.relabel_below
-    ):
+    table = np.full(scene.scores.shape, np.nan)
+    table[candidates.box, candidates.column] = scores
+    chosen = _relabel(scene, candidates, scores, protected, settings.relabel_below)
+    if chosen.max() >= len(scene):
         # The last iteration again, with the new labels and without the hypotheses that lost.
-        rows = np.concatenate((np.arange(len(scene)), np.sort(chosen[chosen >= len(scene)])))
-        candidates.keep(rows)
-        candidates.believe(rows.searchsorted(chosen))
-        scores[rows], _, effects[rows], fit_effects[rows] = rescore(context.take(rows))
-    return Verdict(box, column, scores, chosen, near, effects, fit_effects)
+        rows = np.union1d(np.arange(len(scene)), chosen)
+        candidates, chosen = candidates[rows], rows.searchsorted(chosen)
+        feed = inputs(candidates, chosen) | {"context": context[rows]}
+        scores, _, effects, fit_effects = model.run(feed)
+        table[candidates.box, candidates.column] = scores
+    influences = Influences(candidates.near[chosen], effects[chosen], fit_effects[chosen])
+    return SceneScores(table, candidates.column[chosen], influences)
 
 
 def _relabel(
-    candidates: Candidates,
-    scores: np.ndarray,
-    guarded: np.ndarray,
-    chosen: np.ndarray,
-    below: float,
-) -> bool:
-    """Point `chosen` at the hypotheses that win, and return whether any did."""
-    count = len(chosen)
-    boxes = candidates.box[count:]
-    old = scores.take(boxes)
-    wins = (scores[count:] > np.maximum(old * RELABEL_MARGIN, RELABEL_LEAST)) & (old < below)
-    if not wins.any():
-        return False
-    wins &= ~guarded.take(boxes)
-    winners = np.flatnonzero(wins) + count
+    scene: Scene, candidates: Candidates, scores: np.ndarray, protected: np.ndarray, below: float
+) -> np.ndarray:
+    """Return (N,): the candidate that each box takes."""
+    chosen = np.arange(len(scene))
+    if len(scores) == len(scene):
+        return chosen
+    old = scores[candidates.box]
+    wins = (scores > np.maximum(old * RELABEL_MARGIN, RELABEL_MIN_SCORE)) & (old < below)
+    winners = np.flatnonzero(wins & ~protected[candidates.classes[candidates.box]])
+    if not len(winners):
+        return chosen
     winners = winners[np.argsort(-scores[winners], kind="stable")]
-    corners = candidates.scene.boxes_xyxy
-    overlapping = geometry.iou(corners[candidates.box[winners]], corners) >= TWIN_IOU
-    classes = candidates.classes[:count].copy()
-    changed = False
+    overlapping = scene.iou(candidates.box[winners], slice(None)) >= DUPLICATE_IOU
     for winner, close in zip(winners.tolist(), overlapping, strict=True):
-        box, new = candidates.box[winner], candidates.classes[winner]
-        if chosen[box] == box and new not in classes[close]:
-            chosen[box], classes[box], changed = winner, new, True
-    return changed
+        box = candidates.box[winner]
+        duplicate = candidates.classes[winner] in candidates.classes[chosen[close]]
+        if chosen[box] == box and not duplicate:
+            chosen[box] = winner
+    return chosen

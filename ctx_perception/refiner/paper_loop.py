@@ -5,13 +5,13 @@ import numpy as np
 from ctx_perception.core.scene import Scene
 from ctx_perception.models.model import Model
 from ctx_perception.models.paper import paper_features, relation_bits
+from ctx_perception.refiner.scene_scores import SceneScores
 from ctx_perception.refiner.settings import RefinerSettings
-from ctx_perception.refiner.verdict import Verdict
 
 
-def judge_as_paper(
+def score_as_paper(
     model: Model, scene: Scene, settings: RefinerSettings, protected: np.ndarray
-) -> Verdict:
+) -> SceneScores:
     """Feed the scores back `iterations` times, then relabel. Background scores 0.
 
     Boxes under the model's threshold take no part, and keep their scores.
@@ -45,5 +45,6 @@ def judge_as_paper(
             columns[row], scores[row] = (tried.argmax(), tried.max()) if won else (0, 0)
         left = active[scores[active] > 0]
         iterate(left, bits_of(left), 1)
-    everyone = np.arange(len(scene))
-    return Verdict(everyone, columns, scores, everyone)
+    table = np.full(scene.scores.shape, np.nan)
+    table[np.arange(len(scene)), columns] = scores
+    return SceneScores(table, columns)

@@ -1,5 +1,7 @@
 """The refiner: one frame's detections in, better scores and labels out."""
 
+import logging
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,22 +11,30 @@ import numpy as np
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
+from ctx_perception.core.notes import Note, NoteKind
+from ctx_perception.core.object_map import ObjectMap
 from ctx_perception.core.scene import Scene
+from ctx_perception.core.view import View
 from ctx_perception.models.backbone import Backbone
 from ctx_perception.models.looks import Looks
 from ctx_perception.models.model import Model
-from ctx_perception.refiner import checks
+from ctx_perception.refiner import arguments, checks, selection
+from ctx_perception.refiner.boxes import Boxes, Stage
 from ctx_perception.refiner.class_map import ClassMap
-from ctx_perception.refiner.context_loop import judge
-from ctx_perception.refiner.memory import Memory
-from ctx_perception.refiner.paper_loop import judge_as_paper
-from ctx_perception.refiner.ranking import Ranked
+from ctx_perception.refiner.explanation import Explanation
+from ctx_perception.refiner.geometry_stage import locate, rescore_by_size
+from ctx_perception.refiner.history_stage import coasted_boxes, object_map, with_history
 from ctx_perception.refiner.refinement import Refinement
-from ctx_perception.refiner.scene_graph import build_scene_graph
+from ctx_perception.refiner.scene_stage import rescore_by_scene
+from ctx_perception.refiner.score_scale import ScoreScale
 from ctx_perception.refiner.settings import RefinerSettings
-from ctx_perception.refiner.verdict import Verdict
+from ctx_perception.tracking.history import History
+from ctx_perception.tracking.sightings import Observations
+from ctx_perception.tracking.surfaces import Surfaces
+from ctx_perception.tracking.tracker import FIRST_ID, Tracker, TrackerSettings
 
-_CLEAR_MEMORY = ("model", "memory", "iterations", "class_ids", "label_file")
+log = logging.getLogger(__name__)
+_CLEAR_TRACKS = ("model", "memory", "iterations", "class_ids", "label_file", "protected_classes")
 
 
 class Refiner:
@@ -34,6 +44,11 @@ class Refiner:
         better = refiner.refine(detections, size_wh=(640, 480)).detections
 
     Keywords are the fields of RefinerSettings. One refiner serves one thread at a time.
+
+    Args:
+        loaded: A model that is already open, in place of the one that `model` names.
+        first_id: The first tracking id to give out.
+        embeddings: Gives a frame's image features, in place of the model's backbone.
     """
 
     def __init__(
@@ -41,29 +56,34 @@ class Refiner:
         settings: RefinerSettings | None = None,
         *,
         loaded: Model | None = None,
+        first_id: int = FIRST_ID,
+        embeddings: Callable[[Frame], Looks | None] | None = None,
         **changes: Any,
     ) -> None:
-        """`loaded` is a model that is already open, in place of the one that `model` names."""
         self.settings = replace(settings or RefinerSettings(), **changes)
         self.model = loaded or Model.load(self.settings.model)
-        self._classes = ClassMap(self.model.info.classes, self.settings)
-        self._memory = Memory()
+        self._classes = _class_map(self.model, self.settings)
+        self._tracker, self._scale = Tracker(first_id), ScoreScale()
+        self._embeddings = embeddings
+        self._logged: set[NoteKind] = set()
         self._backbone: Backbone | None = None
 
     def configure(self, settings: RefinerSettings) -> None:
         """Take new settings. If they or their model cannot be used, the old ones stay."""
         model = self.model if settings.model == self.settings.model else Model.load(settings.model)
-        classes = ClassMap(model.info.classes, settings)
+        classes = _class_map(model, settings)
         if model is not self.model:
             name = model.info.backbone
             self._backbone = Backbone(name) if name else None
-        if any(getattr(settings, name) != getattr(self.settings, name) for name in _CLEAR_MEMORY):
+        if any(getattr(settings, name) != getattr(self.settings, name) for name in _CLEAR_TRACKS):
             self.reset()
+        else:
+            classes.take_over(self._classes)
         self.settings, self.model, self._classes = settings, model, classes
 
     def reset(self) -> None:
         """Forget every stream's history."""
-        self._memory.clear()
+        self._tracker.clear()
 
     @property
     def backbone(self) -> Backbone | None:
@@ -76,11 +96,16 @@ class Refiner:
     def min_score(self) -> float:
         """The score under which a box is removed: the setting, or else the model's own."""
         given = self.settings.min_score
-        return self.model.info.min_score if given is None else given
+        return self.model.info.min_score * self._scale.value if given is None else given
+
+    @property
+    def protected_classes(self) -> tuple[str, ...]:
+        """The setting, or else the model's own."""
+        return _protected(self.model, self.settings)
 
     @property
     def needs_image(self) -> bool:
-        """The model does better when it is given each frame's picture."""
+        """The model does better when it is given each frame's image."""
         return bool(self.model.info.backbone) and self.settings.iterations > 0
 
     def class_name(self, label: str) -> str:
@@ -90,27 +115,10 @@ class Refiner:
     def warm_up(self) -> None:
         """Pay for the first run now, so that the first frame does not."""
         label = self.model.info.classes[0]
-        self.refine(Detections([[0, 0, 8, 8], [4, 4, 16, 16]], [label] * 2, [0.9, 0.8]), (16, 16))
+        found = Detections([[0, 0, 8, 8], [4, 4, 16, 16]], [label] * 2, [0.9, 0.8])
+        Refiner(loaded=self.model).refine(found, (16, 16), stamp_ns=0)
         if self.backbone:
             self.backbone.warm_up()
-
-    def refine_frame(self, frame: Frame) -> Refinement:
-        """Refine a frame of a file. A picture that cannot be read is noted and done without."""
-        image = None
-        notes: tuple[str, ...] = ()
-        if self.needs_image and frame.load_image:
-            try:
-                image = frame.load_image()
-            except InputError as error:
-                notes = (f"{error} The frame was refined from its boxes alone.",)
-        result = self.refine(
-            frame.detections,
-            frame.size_wh,
-            stamp_ns=frame.stamp_ns,
-            camera=frame.camera,
-            image=image,
-        )
-        return replace(result, notes=result.notes + notes) if notes else result
 
     def refine(
         self,
@@ -120,81 +128,146 @@ class Refiner:
         stamp_ns: int | None = None,
         camera: str = "",
         image: np.ndarray | None = None,
+        intrinsics: Sequence[float] | None = None,
+        depth: np.ndarray | None = None,
+        pose: np.ndarray | None = None,
     ) -> Refinement:
-        """Refine one frame.
+        """Refine one frame, and log each kind of note once.
 
         Args:
             size_wh: The image's size. Without it or an image, only relative geometry counts.
             stamp_ns: The frame's time. None makes it a still, which has no history.
-            camera: Names the stream; each has its own memory.
+            camera: Names the stream.
             image: (H, W, 3) uint8 RGB, read only by a model with image context.
+            intrinsics: `fx, fy, cx, cy`, in the pixels of `size_wh`. Depth and poses need them.
+            depth: (H, W) uint16 millimetres or float metres, registered to the image.
+            pose: (4, 4), from the camera's optical frame to a world whose z points up.
         """
-        settings = self.settings
-        if not settings.iterations:
-            return self._untouched(detections, size_wh, ())
-        ranked = Ranked(detections)
-        classes = self._classes.indices(ranked.labels)
-        known = classes[:, 0] >= 0
-        notes: list[str] = []
-        if not known.all():
-            notes += checks.on_unknown(
-                ranked.labels[~known, 0], bool(known.any()), self._classes, settings
-            )
-            if checks.AMBIGUOUS in notes:
-                return self._untouched(detections, size_wh, tuple(notes))
-        if image is not None:
-            size_wh = checks.image_size(image, size_wh)
-        size_wh = checks.size_that_fits(detections, size_wh, notes)
-
-        scene = Scene.of(
-            detections.boxes_xyxy, classes, ranked.scores, size_wh, checks.MOST_REFINED
+        frame = arguments.frame_of(
+            detections, size_wh, stamp_ns, camera, image, intrinsics, depth, pose
         )
-        if len(scene) == checks.MOST_REFINED < known.sum():
-            notes.append(checks.TOO_MANY)
-        verdict = self._judge(scene, image) if len(scene) else None
-        if verdict:
-            ranked.take_verdict(scene.rows, verdict)
-        coasted = None
-        if settings.memory and stamp_ns is not None:
-            order = scene.rows
-            if len(order) < len(known):
-                rest = np.setdiff1d(np.arange(len(known)), order)
-                order = np.r_[order, rest[np.argsort(-ranked.scores[rest, 0], kind="stable")]]
-            now = self._classes.indices(ranked.labels[:, 0])
-            protected = self._classes.protected
-            coasted = self._memory.remember(
-                ranked, order, now, protected, stamp_ns, camera, settings
-            )
+        result = self.refine_frame(frame)
+        for note in result.notes:
+            if note.kind not in self._logged:
+                self._logged.add(note.kind)
+                log.warning("%s", note)
+        return result
 
-        kept = (ranked.scores[:, 0] >= self.min_score) | ~known
-        coasted = coasted and coasted[coasted.scores[:, 0] >= self.min_score]
-        if settings.classes:
-            kept &= self._classes.published(ranked.labels[:, 0])
-            coasted = coasted and coasted[self._classes.published(coasted.labels[:, 0])]
+    def refine_frame(self, frame: Frame) -> Refinement:
+        """Refine a frame. An input that cannot be used is noted and done without."""
+        boxes = Boxes.of(frame.detections, self._classes)
+        if not self.settings.iterations:
+            return self._untouched(frame, boxes)
+        notes = list(checks.notes_on_boxes(boxes, self._classes, self.settings))
+        frame = checks.with_usable_size(self._with_image(frame, notes), notes)
+        view = checks.view_of(frame, notes)
+
+        embed = partial(self._embed, frame, notes)
+        boxes, scene = rescore_by_scene(
+            boxes, frame.size_wh, self.model, self._classes, self.settings, embed
+        )
+        surfaces = locate(boxes, view)
+        boxes = rescore_by_size(boxes, surfaces, self._classes)
+        history = self._track(frame, boxes, view, surfaces, notes)
+        boxes = with_history(boxes, history, self._classes)
+        kept, coasted = self._select(boxes, history)
+
+        known = self._classes.of_model(boxes.classes[:, 0]) >= 0
+        explanation = Explanation(
+            self.model.name, frame, boxes, kept, scene, coasted, history, view, surfaces
+        )
         return Refinement(
-            detections,
-            *ranked.published(kept, known, coasted),
-            ranked.labels[:, 0],
-            ranked.scores[:, 0],
-            kept,
-            tuple(notes),
-            partial(build_scene_graph, self.model.name, size_wh, scene, verdict),
+            *selection.published(boxes, kept, known, coasted), tuple(notes), explanation
         )
 
-    def _judge(self, scene: Scene, image: np.ndarray | None) -> Verdict:
-        protected = self._classes.protected
-        if self.model.info.kind == "paper":
-            return judge_as_paper(self.model, scene, self.settings, protected)
-        looks = None
-        if image is not None and scene.size_wh and self.backbone:
-            looks = Looks.of(scene.boxes_xyxy, scene.size_wh, *self.backbone.features(image))
-        return judge(self.model, scene, self.settings, protected, looks)
+    def object_map(self) -> ObjectMap:
+        """Return the objects that depth and poses have placed so far, under the class filter."""
+        return object_map(self._tracker, self._classes, bool(self.settings.classes))
 
-    def _untouched(
-        self, raw: Detections, size_wh: tuple[int, int] | None, notes: tuple[str, ...]
-    ) -> Refinement:
-        count, width = raw.scores.shape
-        columns = np.broadcast_to(np.arange(width), (count, width))
-        explain = partial(build_scene_graph, self.model.name, size_wh, None, None)
-        verdicts = raw.best_labels, raw.best_scores, np.ones(count, bool)
-        return Refinement(raw, raw, np.arange(count), columns, *verdicts, notes, explain)
+    def _with_image(self, frame: Frame, notes: list[Note]) -> Frame:
+        """Load the image once, if the model reads it. It also gives a missing size."""
+        if not self.needs_image or not frame.load_image or self._embeddings:
+            return frame
+        try:
+            image = frame.load_image()
+        except InputError as error:
+            notes.append(NoteKind.IMAGE_UNUSABLE.note(reason=error))
+            return replace(frame, load_image=None)
+        size_wh = frame.size_wh or (image.shape[1], image.shape[0])
+        return replace(frame, size_wh=size_wh, load_image=partial(np.asarray, image))
+
+    def _embed(self, frame: Frame, notes: list[Note], scene: Scene) -> Looks | None:
+        if self._embeddings:
+            return self._embeddings(frame)
+        if not (frame.load_image and scene.size_wh and self.backbone):
+            return None
+        grid, whole = self.backbone.features(frame.load_image())
+        if not (np.isfinite(grid).all() and np.isfinite(whole).all()):
+            notes.append(
+                NoteKind.IMAGE_UNUSABLE.note(reason="The image's features are not numbers.")
+            )
+            return None
+        return Looks.of(scene.boxes_xyxy, scene.size_wh, grid, whole)
+
+    def _track(
+        self,
+        frame: Frame,
+        boxes: Boxes,
+        view: View | None,
+        surfaces: Surfaces | None,
+        notes: list[Note],
+    ) -> History | None:
+        """The one stage that changes state."""
+        settings = self.settings
+        if self.model.info.any_detector:
+            self._scale.update(boxes.raw.boxes_xyxy, boxes.after[Stage.DETECTOR])
+        if not settings.memory or frame.stamp_ns is None:
+            return None
+        seen = Observations(
+            boxes.raw,
+            boxes.classes,
+            boxes.scores,
+            self._classes.protected,
+            frame.stamp_ns,
+            frame.camera,
+            frame.size_wh,
+            frame.world,
+            view,
+            surfaces,
+        )
+        history = self._tracker.update(
+            seen,
+            TrackerSettings(settings.max_age, settings.coast, settings.relabel, self._scale.value),
+        )
+        if history.pose_jumped:
+            notes.append(NoteKind.POSE_JUMPED.note())
+        return history
+
+    def _select(
+        self, boxes: Boxes, history: History | None
+    ) -> tuple[np.ndarray, Detections | None]:
+        """Return which boxes to publish, and the coasted ones to add."""
+        guaranteed = None
+        if self.settings.min_score is None:
+            guaranteed = self.model.info.detector_threshold * self._scale.value
+        kept = selection.select(boxes, self._classes, self.min_score, guaranteed)
+        coasted = coasted_boxes(history, self._classes, self.min_score)
+        if self.settings.classes:
+            kept &= self._classes.published(boxes.labels[:, 0])
+            coasted = coasted and coasted[self._classes.published(coasted.labels[:, 0])]
+        return kept, coasted
+
+    def _untouched(self, frame: Frame, boxes: Boxes) -> Refinement:
+        raw, everyone = frame.detections, np.ones(len(boxes), bool)
+        columns = np.broadcast_to(np.arange(raw.scores.shape[1]), raw.scores.shape)
+        explanation = Explanation(self.model.name, frame, boxes, everyone)
+        return Refinement(raw, np.arange(len(raw)), columns, (), explanation)
+
+
+def _protected(model: Model, settings: RefinerSettings) -> tuple[str, ...]:
+    given = settings.protected_classes
+    return model.info.protected_classes if given is None else given
+
+
+def _class_map(model: Model, settings: RefinerSettings) -> ClassMap:
+    return ClassMap(model.info.classes, settings, _protected(model, settings))

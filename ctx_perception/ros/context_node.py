@@ -2,7 +2,7 @@
 
 from functools import partial
 from threading import Lock
-from time import monotonic, monotonic_ns
+from time import monotonic, monotonic_ns, time_ns
 from typing import Any
 
 import msgspec
@@ -106,9 +106,7 @@ class ContextNode(AssemblingNode):
             "publish": published - refined,
         }
         if self._scene_graph.get_subscription_count():
-            header = {"stamp_ns": item.stamp_ns, "frame_id": item.frame_id}
-            text = msgspec.json.encode(header | result.scene_graph()).decode()
-            self._scene_graph.publish(String(data=text))
+            self._scene_graph.publish(String(data=msgspec.json.encode(result.graph).decode()))
             stages["scene graph"] = monotonic() - published
         self.diagnostics.counts[_LEFT_OUT] += left_out
         self.diagnostics.handled(item.stamp_ns, **stages)
@@ -180,6 +178,7 @@ class ContextNode(AssemblingNode):
 
 
 def _warm_refiner(settings: RefinerSettings) -> Refiner:
-    refiner = Refiner(settings)
+    # Ids count up from the time, so that a node that starts again gives out none of its old ones.
+    refiner = Refiner(settings, first_id=time_ns() // 10**7 * 10**4)
     refiner.warm_up()
     return refiner

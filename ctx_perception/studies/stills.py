@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import LabelledSet
 from ctx_perception.core.labels import canonical
+from ctx_perception.core.scene import MAX_SCENE_BOXES
 from ctx_perception.evaluation.class_check import read_checked
-from ctx_perception.refiner.checks import MOST_REFINED
 from ctx_perception.refiner.refinement import Refinement
 from ctx_perception.refiner.refiner import Refiner
 from ctx_perception.refiner.settings import RefinerSettings
@@ -49,11 +48,8 @@ def cut(data: LabelledSet, threshold: float) -> LabelledSet:
     for frame in data.frames:
         boxes = frame.detections[frame.detections.best_scores >= threshold]
         boxes = boxes[np.array([canonical(name) in known for name in boxes.best_labels], bool)]
-        boxes = boxes[np.sort(np.argsort(-boxes.best_scores, kind="stable")[:MOST_REFINED])]
-        order = np.argsort(-boxes.scores, axis=1, kind="stable")
-        labels, scores = (np.take_along_axis(a, order, 1) for a in (boxes.labels, boxes.scores))
-        best_first = Detections.unchecked(boxes.boxes_xyxy, labels, scores, boxes.ids, boxes.angles)
-        frames.append(replace(frame, detections=best_first))
+        boxes = boxes[np.sort(np.argsort(-boxes.best_scores, kind="stable")[:MAX_SCENE_BOXES])]
+        frames.append(replace(frame, detections=boxes.best_first()[0]))
     count = sum(len(frame.detections) for frame in frames)
     if count < FEWEST_BOXES:
         raise InputError(

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ctx_perception.core.scene import Scene
 from ctx_perception.models import inputs
 from ctx_perception.training.appearance import LOOK_FEATURES
 from ctx_perception.training.examples import Example
 
+MAX_BOXES = 300  # of a frame; weaker ones teach little and cost as much
 _THRESHOLDS = (0.05, 0.1, 0.25, 0.25, 0.5)
 
 
@@ -25,19 +25,14 @@ class Damage:
     picture: float = 0.2
 
     def apply(self, example: Example, rng: np.random.Generator) -> Example:
-        scene = example.scene
+        scene = example.scene.head(MAX_BOXES)
         count, width = scene.scores.shape
         if rng.random() < self.weak_boxes:  # the targets of the stronger ones do not change
             count = int((scene.scores[:, 0] >= rng.choice(_THRESHOLDS)).sum())
         if rng.random() < self.alternatives:
             width = 1
-        scene = Scene(
-            scene.boxes_xyxy[:count],
-            scene.classes[:count, :width],
-            scene.scores[:count, :width],
-            scene.rows[:count],
-            None if rng.random() < self.size else scene.size_wh,
-        )
+        size_wh = None if rng.random() < self.size else scene.size_wh
+        scene = replace(scene.head(count, width), size_wh=size_wh)
         truth = example.truth
         if rng.random() < 0.5:
             scene = replace(scene, boxes_xyxy=_mirrored(scene.boxes_xyxy))
@@ -59,20 +54,20 @@ def stack(
     alternatives: bool = True,
 ) -> tuple[dict[str, Tensor], Tensor]:
     """Return the network's inputs for the frames' candidates end to end, and their (M, 10) hits."""
-    shares = [
-        inputs.candidate_share(item.opinions is not None)
+    fractions = [
+        inputs.candidate_fraction(item.opinions is not None)
         if alternatives
         else inputs.NO_ALTERNATIVES
         for item in examples
     ]
     frames = [
-        inputs.Candidates(item.scene, len(protected) - 1, share)
-        for item, share in zip(examples, shares, strict=True)
+        inputs.Candidates.of(item.scene, len(protected) - 1, fraction)
+        for item, fraction in zip(examples, fractions, strict=True)
     ]
     shape = sum(len(frame.box) for frame in frames), inputs.NEIGHBOURS
     classes = np.concatenate([frame.classes for frame in frames])
     batch = {
-        "own": np.concatenate([frame.feed["own"] for frame in frames], axis=1),
+        "own": np.concatenate([frame.own for frame in frames], axis=1),
         "classes": classes,
         "pairs": np.zeros((inputs.PAIR_FEATURES, *shape), np.float32),
         "neighbours": np.zeros(shape, np.int64),
@@ -85,10 +80,10 @@ def stack(
     hits, start = [], 0
     for example, frame in zip(examples, frames, strict=True):
         count, near = frame.near.shape
-        rows = slice(start, start + count)
-        batch["pairs"][:, rows, :near] = frame.feed["pairs"]
-        batch["roles"][:, rows, :near] = frame.feed["roles"]
-        batch["neighbours"][rows, :near] = frame.feed["neighbours"] + start
+        rows, feed = slice(start, start + count), frame.feed()
+        batch["pairs"][:, rows, :near] = feed["pairs"]
+        batch["roles"][:, rows, :near] = feed["roles"]
+        batch["neighbours"][rows, :near] = feed["neighbours"] + start
         if example.opinions is not None:
             batch["look"][rows] = example.opinions[frame.box, frame.column]
         hits.append(example.hits[frame.box, frame.column])

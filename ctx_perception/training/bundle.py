@@ -15,8 +15,7 @@ import typer
 from ctx_perception.core.frames import LabelledSet
 from ctx_perception.core.labels import COCO_NAME_BY_ID, COCO_NAMES
 from ctx_perception.formats.sources import read_labelled
-from ctx_perception.models.backbone import DEFAULT_BACKBONE
-from ctx_perception.models.catalog import BUNDLED, GENERIC
+from ctx_perception.models.catalog import BUNDLED, DEFAULT_BACKBONE, DEFAULT_DETECTOR, GENERIC
 from ctx_perception.models.info import ModelInfo
 from ctx_perception.refiner.class_map import ClassMap
 from ctx_perception.refiner.settings import RefinerSettings
@@ -48,21 +47,22 @@ def rebuild(data: Path, photos: Annotated[Path | None, typer.Argument()] = None)
     network.prior.traits = class_traits(scenes, len(COCO_NAMES))
     fit_prior(network.prior, scenes, PRIOR_STEPS, 1e-2, rng)
 
-    classes, frames = ClassMap(COCO_NAMES, RefinerSettings()), labelled("yolox_nano")
+    classes, frames = ClassMap(COCO_NAMES, RefinerSettings(), ["person"]), labelled("yolox_nano")
     examples = trainer.read_examples(frames, COCO_NAMES, classes)
     others = trainer.read_examples(labelled("detr_resnet50"), COCO_NAMES, classes)[::2]
     examples += _on_the_scale_of(examples, others)
     network = fit(network, examples, classes.protected, GENERIC_RECIPE, rng)
     save_knowledge(network)
-    content = export.with_info(
-        export.context_graph(network), about("YOLOX-nano and DETR-R50", frames)
+    info = replace(
+        about("YOLOX-nano and DETR-R50", frames), any_detector=True, detector_threshold=0.25
     )
+    content = export.with_info(export.context_graph(network), info)
     (BUNDLED / f"{GENERIC}.onnx").write_bytes(content)
 
     wanted = {"detr_resnet50": ""} | ({"detr_resnet50_image": DEFAULT_BACKBONE} if photos else {})
     for name, backbone in wanted.items():
         frames = labelled("detr_resnet50", photos if backbone else None)
-        trained = trainer.train(frames, about("facebook/detr-resnet-50", frames, backbone))
+        trained = trainer.train(frames, about(DEFAULT_DETECTOR, frames, backbone))
         (BUNDLED / f"{name}.onnx").write_bytes(trained.content)
         typer.echo(f"{name}: {trained.held_out}")
 

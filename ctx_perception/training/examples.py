@@ -9,11 +9,11 @@ from ctx_perception.core.frames import Frame, Truth
 from ctx_perception.core.scene import Scene
 from ctx_perception.models.backbone import Backbone
 from ctx_perception.models.looks import Looks
+from ctx_perception.refiner.boxes import Boxes
+from ctx_perception.refiner.checks import with_usable_size
 from ctx_perception.refiner.class_map import ClassMap
-from ctx_perception.refiner.ranking import Ranked
+from ctx_perception.refiner.scene_stage import scene_of
 from ctx_perception.training import targets
-
-MOST_BOXES = 300  # of a frame; weaker ones teach little and cost as much
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Example:
     opinions: (N, H, LOOK_FEATURES) from an Appearance that was not fitted on this picture.
     """
 
+    frame: Frame
     scene: Scene
     truth: Truth
     truth_classes: np.ndarray
@@ -46,11 +47,10 @@ class Example:
 
 
 def example_of(frame: Frame, truth: Truth, classes: ClassMap) -> Example:
-    ranked = Ranked(frame.detections)
-    indices = classes.indices(ranked.labels)
-    scene = Scene.of(frame.detections.boxes_xyxy, indices, ranked.scores, frame.size_wh, MOST_BOXES)
-    truth_classes = classes.indices(truth.labels)
-    return Example(scene, truth, truth_classes, targets.hits(scene, truth, truth_classes))
+    frame = with_usable_size(frame, [])
+    scene = scene_of(Boxes.of(frame.detections, classes), classes, frame.size_wh)
+    truth_classes = classes.of_model(classes.indices(truth.labels))
+    return Example(frame, scene, truth, truth_classes, targets.hits(scene, truth, truth_classes))
 
 
 def with_picture(
@@ -72,4 +72,5 @@ def with_picture(
     taught = np.concatenate([drawn, ~truth.crowd])
     sample_classes = np.concatenate([shown, example.truth_classes])[taught]
     pictured = Pictured(looks[: len(scene)], looks.inside[taught], sample_classes)
-    return replace(example, scene=replace(scene, size_wh=size_wh), pictured=pictured)
+    frame, scene = replace(example.frame, size_wh=size_wh), replace(scene, size_wh=size_wh)
+    return replace(example, frame=frame, scene=scene, pictured=pictured)

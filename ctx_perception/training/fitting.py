@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ctx_perception.core.scene import Scene
+from ctx_perception.models.inputs import Own
 from ctx_perception.training import targets
 from ctx_perception.training.batches import Damage, stack
 from ctx_perception.training.calibration import Calibration
@@ -68,7 +69,9 @@ def fit(
             with torch.no_grad():
                 batch["context"] = network(**batch).new_context
         rank = network(**batch).rank
-        weights = (~hits[:, 0].isnan() & labelled[batch["classes"]]) * batch["own"][3] ** 0.25
+        weights = (~hits[:, 0].isnan() & labelled[batch["classes"]]) * batch["own"][
+            Own.SCORE
+        ] ** 0.25
         right, quality = hits[:, 0].nan_to_num(), hits.mean(1).nan_to_num()
         # A likely box is ranked by how tight it is, as COCO's AP asks; a doubtful one by whether
         # it is there at all.

@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.frames import Truth
-from ctx_perception.core.scene import Scene
 from ctx_perception.evaluation.matching import Matching, match
 from ctx_perception.evaluation.metrics import summarize
 from ctx_perception.evaluation.ranking import Ranking
 from ctx_perception.evaluation.tuning import recall_threshold
+from ctx_perception.models.info import ModelInfo
 from ctx_perception.models.model import Model
-from ctx_perception.refiner.context_loop import judge
+from ctx_perception.refiner.refiner import Refiner
 from ctx_perception.refiner.settings import RefinerSettings
 from ctx_perception.training.examples import Example
 
@@ -43,43 +43,44 @@ class Trial:
         return {side: {name: found[name] for name in FIGURES} for side, found in sides.items()}
 
 
-def try_out(
-    model: Model, examples: Sequence[Example], settings: RefinerSettings, protected: np.ndarray
-) -> Trial:
-    """Run the exported model as the refiner does, each frame alone and with no box removed."""
-    names = np.array(model.info.classes, object)
+def try_out(model: Model, examples: Sequence[Example], settings: RefinerSettings) -> Trial:
+    """Refine each frame alone, with no box removed."""
+    looks = {item.frame.key: item.pictured.looks for item in examples if item.pictured}
+    refiner = Refiner(
+        settings,
+        loaded=model,
+        embeddings=lambda frame: looks.get(frame.key),
+        memory=False,
+        min_score=0,
+    )
 
-    def detections(scene: Scene, columns: np.ndarray | int, scores: np.ndarray) -> Detections:
-        labels = names[scene.classes[np.arange(len(scene)), columns]]
-        return Detections(scene.boxes_xyxy, labels, scores)
+    def named(boxes: Detections) -> Detections:
+        names = list(map(refiner.class_name, boxes.best_labels))
+        return Detections(boxes.boxes_xyxy, names, boxes.best_scores)
 
-    raw = [detections(item.scene, 0, item.scene.scores[:, 0]) for item in examples]
-    refined = list(raw)
-    for index, example in enumerate(examples):
-        if len(example.scene):
-            looks = example.pictured.looks if example.pictured else None
-            verdict = judge(model, example.scene, settings, protected, looks)
-            chosen = verdict.chosen
-            refined[index] = detections(
-                example.scene, verdict.column[chosen], verdict.scores[chosen]
-            )
+    raw = [named(item.frame.detections) for item in examples]
+    refined = [named(refiner.refine_frame(item.frame).detections) for item in examples]
     return Trial(raw, refined, [example.truth for example in examples], model.info.classes)
 
 
-def default_min_score(trials: Sequence[Trial], protected: Sequence[str]) -> float:
-    """Return a threshold that finds more than raw does at its best F1, and is wrong less often.
+def with_thresholds(about: ModelInfo, trials: Sequence[Trial]) -> ModelInfo:
+    """Set the detector's threshold of best F1, and the default `min_score`.
 
-    It lies midway between those two limits, so that both are likely to hold on new data.
+    That finds more than the detector does there, and is wrong less often. It lies midway between
+    those two limits, so that both are likely to hold on new data.
     """
     raw, refined, truths = (
         [item for trial in trials for item in getattr(trial, name)]
         for name in ("raw", "refined", "truths")
     )
     before, after = Trial(raw, refined, truths, trials[0].classes).matched()
-    highest = min(recall_threshold(before, after, protected), HIGHEST_MIN_SCORE)
-    ranking, allowed = Ranking(after), Ranking(before).best_f1().false_positives
-    lowest = ranking.scores[~ranking.right][allowed:].max(initial=0)
-    return math.floor(50 * (min(lowest, 0.9 * highest) + highest)) / 100
+    highest = min(recall_threshold(before, after, about.protected_classes), HIGHEST_MIN_SCORE)
+    ranking, best = Ranking(after), Ranking(before).best_f1()
+    lowest = ranking.scores[~ranking.right][best.false_positives :].max(initial=0)
+    min_score = math.floor(50 * (min(lowest, 0.9 * highest) + highest)) / 100
+    return replace(
+        about, min_score=min_score, detector_threshold=math.floor(100 * best.threshold) / 100
+    )
 
 
 def mean_of(folds: Sequence[Comparison]) -> Comparison:

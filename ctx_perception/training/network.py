@@ -80,7 +80,7 @@ class ContextNetwork(nn.Module):
         if look is not None:
             setting = self.scene_look(hidden)[:, 0] * look[:, -1]
             correction = correction + setting * (1 - protected * (setting < 0))
-        alone = own[0] * inputs.LOGIT_SCALE + correction * self.trust
+        alone = own[int(inputs.Own.LOGIT)] * inputs.LOGIT_SCALE + correction * self.trust
 
         believed = (alone + context * DAMPING).detach()[:, None]
         belief = believed.sigmoid()

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ctx_perception.core.relations import Pairs
 from ctx_perception.models import inputs
 from ctx_perception.training.descent import descend
 
@@ -58,7 +59,8 @@ class LabelledScenes:
 
 def class_traits(scenes: LabelledScenes, class_count: int) -> Tensor:
     """Return (C, TRAITS): usual shape and size, their spread, and instances in a scene."""
-    features = inputs.box_features(scenes.boxes_xyxy, (1, 1))[[0, 2]]
+    shapes = inputs.box_shapes(scenes.boxes_xyxy, (1, 1))
+    features = np.array([shapes.aspect, shapes.size])
     count = np.bincount(scenes.classes, minlength=class_count) + 1.0
 
     def mean(values: np.ndarray) -> np.ndarray:
@@ -93,8 +95,7 @@ def fit_prior(
         start, size = starts[scene_of[host], None], sizes[scene_of[host], None]
         others = start + (host[:, None] - start + 1 + slots) % size
         seen = (slots < size - 1) & (rng.random(others.shape) < 0.8)  # detectors miss some
-        geometry = np.empty((inputs.GEOMETRY_FEATURES, *others.shape), np.float32)
-        inputs.pair_geometry(corners[:, subject, None], corners[:, others], geometry)
+        geometry = inputs.pair_geometry(Pairs(corners[:, subject, None], corners[:, others]))
         fit = prior(
             torch.from_numpy(scenes.classes[subject]),
             torch.from_numpy(scenes.classes[others]),

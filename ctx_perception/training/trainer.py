@@ -1,9 +1,8 @@
 """From labelled frames to a model file, with its held-out figures."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ import torch
 from ctx_perception.core import limits
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import LabelledSet
+from ctx_perception.core.progress import Progress, silent
 from ctx_perception.models.backbone import Backbone
 from ctx_perception.models.info import ModelInfo
 from ctx_perception.models.model import Model
@@ -22,7 +22,6 @@ from ctx_perception.training.examples import Example, example_of
 from ctx_perception.training.fitting import Recipe, fit
 from ctx_perception.training.knowledge import starting_network
 
-Progress = Callable[[Iterable[Any], str], Iterator[Any]]
 FEWEST_OBJECTS = 30
 
 
@@ -44,13 +43,17 @@ def train(
     settings: RefinerSettings | None = None,
     *,
     seed: int = 0,
-    progress: Progress = lambda items, _: iter(items),
+    progress: Progress = silent,
 ) -> Trained:
     """Cross-validate, then fit on every frame. `about` names the classes and any backbone."""
     settings = settings or RefinerSettings()
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    classes = ClassMap(about.classes, settings)
+    if settings.protected_classes is not None:
+        names = map(ClassMap((), settings).name, settings.protected_classes)
+        about = replace(about, protected_classes=tuple(names))
+    classes = ClassMap(about.classes, settings, about.protected_classes)
+    protected = classes.protected  # of the model's classes alone: the map will learn of others
     examples = read_examples(data, about.classes, classes)
     splits = folds.split(data.frames, rng)
     appearances: Sequence[pictures.Appearance | None] = [None] * (len(splits) + 1)
@@ -65,7 +68,7 @@ def train(
     ticks = progress(range(sum(recipe.steps(len(job)) for job in jobs)), "Training")
 
     def graph(job: int) -> bytes:
-        network = fit(start, jobs[job], classes.protected, recipe, rng, lambda: next(ticks, None))
+        network = fit(start, jobs[job], protected, recipe, rng, lambda: next(ticks, None))
         return export.context_graph(network, appearances[job])
 
     trials = []
@@ -73,13 +76,12 @@ def train(
         if jobs[job] and len(split.tested):
             model = Model(export.with_info(graph(job), about), "held-out")
             tested = [examples[index] for index in split.tested]
-            trials.append(held_out.try_out(model, tested, settings, classes.protected))
+            trials.append(held_out.try_out(model, tested, settings))
     results = [trial.comparison() for trial in trials]
     objects = sum(len(example.truth_classes) for example in examples)
     helps = objects >= FEWEST_OBJECTS and held_out.beats_raw(results)
     if helps:
-        min_score = held_out.default_min_score(trials, settings.protected_classes)
-        final, about = graph(-1), replace(about, min_score=min_score)
+        final, about = graph(-1), held_out.with_thresholds(about, trials)
     else:
         start.trust.zero_()
         start.calibration = Calibration(len(about.classes))

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from ctx_perception.core.relations import FAMILIES, RELATIONS, relations
+from ctx_perception.core.relations import FAMILIES, RELATIONS, paired_relations
 
 REFERENCE = [100, 100, 130, 140]  # its diagonal is 50
 
 
 def holding(other, reference=REFERENCE):
-    bits = relations(np.array([reference], float), np.array([other], float))[0, 0]
+    bits = paired_relations(np.array(reference, float), np.array(other, float))
     return {name for name, holds in zip(RELATIONS, bits, strict=True) if holds}
 
 
@@ -55,7 +55,9 @@ def test_points_do_not_overlap():
 
 def test_opposites_mirror_each_other():
     corners = np.sort(np.random.default_rng(0).integers(0, 40, (60, 2, 2)), axis=1).reshape(-1, 4)
-    bits = dict(zip(RELATIONS, np.moveaxis(relations(corners, corners), 2, 0), strict=True))
+    bits = dict(
+        zip(RELATIONS, paired_relations(corners.T[..., None], corners.T[:, None]), strict=True)
+    )
     assert len(bits) == 16
     for one, other in [("above", "below"), ("left", "right"), ("larger", "smaller")]:
         assert (bits[one] == bits[other].T).all()

@@ -163,7 +163,8 @@ def test_numbers_pass_through_until_a_setting_says_what_they_mean(tmp_path):
         assert result.scores.tolist() == named.tolist()
         assert result.labels.tolist() == raw.best_labels.tolist()
     unsettled = Refiner().refine(raw, SIZE)
-    assert unsettled.untouched and "class_ids" in unsettled.notes[0]
+    assert unsettled.scores.tolist() == raw.best_scores.tolist()
+    assert "class_ids" in str(unsettled.notes[0])
 
 
 def test_the_class_filter_comes_after_context():
@@ -174,7 +175,7 @@ def test_the_class_filter_comes_after_context():
 
 def test_boxes_that_do_not_fit_the_size_are_refined_without_it(refiner):
     result = refiner.refine(scene(*DESK), (320, 240))
-    assert "320x240" in result.notes[0]
+    assert "320x240" in str(result.notes[0])
     assert result.scores.tolist() == refiner.refine(scene(*DESK)).scores.tolist()
 
 
@@ -182,7 +183,7 @@ def test_past_the_most_refined_no_box_is_lost(refiner):
     raw = random_scene(1, 1200, hypotheses=1)
     result = refiner.refine(raw, SIZE, stamp_ns=1)
     refiner.reset()
-    assert len(set(result.detections.ids)) == 1200 and "1000" in result.notes[0]
+    assert len(set(result.detections.ids)) == 1200 and "1000" in str(result.notes[0])
     unchanged = result.scores == raw.best_scores
     assert unchanged.sum() == 200
     assert raw.best_scores[unchanged].max() <= raw.best_scores[~unchanged].min()

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from ctx_perception.cli.app import app
 from ctx_perception.core.errors import InputError
-from ctx_perception.core.relations import RELATIONS, relations
+from ctx_perception.core.relations import RELATIONS, paired_relations
 from ctx_perception.studies import cooccurrence, cooccurrence_report
 
 CUP, TABLE = [10, 0, 20, 10], [0, 20, 100, 60]

@@ -1,0 +1,1 @@
+"""Objects through time and space: association, evidence, points in the world and the map."""
