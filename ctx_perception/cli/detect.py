@@ -32,7 +32,7 @@ def detect(
     workers: Workers = None,
 ) -> None:
     """Run a detector on photos, a video or a bag."""
-    from ctx_perception.formats.footage import is_photo
+    from ctx_perception.formats.image_header import is_photo
     from ctx_perception.jobs.detect import detect_files, detect_photos
 
     if all(map(is_photo, sources)):

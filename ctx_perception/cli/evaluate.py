@@ -43,7 +43,10 @@ def evaluate(
     ],
     settings: RefinerSettings,
     labels: Annotated[
-        Path | None, typer.Option(metavar="TRUTH", help="A COCO file, or a folder of VOC files.")
+        Path | None,
+        typer.Option(
+            metavar="TRUTH", help="A COCO file, a data.yaml, or a folder of VOC or YOLO files."
+        ),
     ] = None,
     model: Annotated[
         str | None, typer.Option(help="Refine on the fly, with a bundled model or a model file.")
@@ -82,8 +85,8 @@ def evaluate(
     from ctx_perception.evaluation.run import evaluate_files
     from ctx_perception.evaluation.summary import change_tables, overview, stream_tables, verdict
     from ctx_perception.formats.extras import Extras
-    from ctx_perception.formats.image_list import read_image_list
-    from ctx_perception.formats.labels import read_labels
+    from ctx_perception.formats.labels import read_labels, read_listing
+    from ctx_perception.refiner.class_map import ClassMap
 
     settings = replace(settings, model=settings.model if model is None else model)
     extras = Extras(depth_dir)
@@ -96,13 +99,21 @@ def evaluate(
     only_reading = RefinerSettings(
         class_ids=settings.class_ids, label_file=settings.label_file, classes=settings.classes
     )
+    size_wh, name_of = image_size(image_width, image_height), ClassMap((), settings).name
     reading = Reading(
         settings,
-        read_labels(labels) if labels else None,
-        read_image_list(images) if images else None,
+        labels
+        and read_labels(
+            labels,
+            detections=detections[0],
+            image_dir=image_dir,
+            size_wh=size_wh,
+            class_name=name_of,
+        ),
+        images and read_listing(images, detections[0]),
         image_dir,
         topic,
-        image_size(image_width, image_height),
+        size_wh,
         extras,
     )
     summary, comparison = evaluate_files(

@@ -28,6 +28,9 @@ def frames(
         float,
         typer.Option(metavar="S", min=0, max=1, help="Boxes under this stay out of the draft."),
     ] = 0.5,
+    yolo: Annotated[
+        bool, typer.Option("--yolo", help="Write the draft as YOLO labels, not COCO.")
+    ] = False,
 ) -> None:
     """Export a bag's images for labelling, with a first draft."""
     from ctx_perception.jobs.frames import export_frames
@@ -38,6 +41,7 @@ def frames(
         output,
         every_s=every,
         min_score=min_score,
+        yolo=yolo,
         topic=topic,
         image_topic=image_topic,
         class_name=ClassMap((), settings).name,

@@ -29,7 +29,7 @@ Output = Annotated[
 ]
 Images = Annotated[
     Path | None,
-    typer.Option(metavar="LIST", help="A COCO file, read for its images, videos and categories."),
+    typer.Option(metavar="LIST", help="A COCO file or data.yaml, read for its images and classes."),
 ]
 ImageDir = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the images are.")]
 DepthDir = Annotated[

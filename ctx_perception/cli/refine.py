@@ -27,7 +27,9 @@ from ctx_perception.refiner.settings import RefinerSettings
 def refine(
     detections: Annotated[
         list[Path],
-        typer.Argument(metavar="DETECTIONS", help="COCO result files (.json, .json.gz) or bags."),
+        typer.Argument(
+            metavar="DETECTIONS", help="COCO result files, folders of YOLO predictions, or bags."
+        ),
     ],
     output: Output,
     settings: RefinerSettings,

@@ -17,8 +17,10 @@ _READ_BY_TRAINING = ("protected_classes", "class_ids", "label_file")
     "settings", RefinerSettings, exclude=RefinerSettings.specs().keys() - _READ_BY_TRAINING
 )
 def train(
-    detections: Annotated[Path, typer.Argument(help="A COCO result file or a bag.")],
-    labels: Annotated[Path, typer.Option(metavar="TRUTH", help="COCO or VOC labels.")],
+    detections: Annotated[
+        Path, typer.Argument(help="A COCO result file, YOLO predictions or a bag.")
+    ],
+    labels: Annotated[Path, typer.Option(metavar="TRUTH", help="COCO, VOC or YOLO labels.")],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")
     ],

@@ -1,5 +1,6 @@
 """Noticing that detections and labels number their classes differently."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +12,8 @@ from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Truth
 from ctx_perception.core.geometry import iou
 from ctx_perception.core.labels import canonical
-from ctx_perception.formats.class_names import is_numbered
+from ctx_perception.evaluation.draft_check import DRAFT_NOTE, is_draft
+from ctx_perception.formats.class_names import Numbering
 from ctx_perception.formats.extras import Extras
 from ctx_perception.formats.image_list import Id
 from ctx_perception.formats.labels import Labels, read_labels
@@ -19,6 +21,7 @@ from ctx_perception.formats.sources import LabelledRecording, read_labelled
 from ctx_perception.refiner.class_map import ClassMap
 from ctx_perception.refiner.settings import RefinerSettings
 
+log = logging.getLogger(__name__)
 _FIT_IOU = 0.5
 _MOST_FRAMES = 1000  # a sample is enough
 _MOST_BOXES = 300  # of a frame
@@ -38,13 +41,17 @@ def read_checked(
     extras: Extras | None = None,
 ) -> LabelledRecording:
     """Return the frames that have labels, once their classes are known to agree with those."""
-    settings, known = settings or RefinerSettings(), read_labels(labels)
-    numbered = is_numbered(settings.class_ids, settings.label_file)
+    settings = settings or RefinerSettings()
+    name_of = ClassMap((), settings).name
+    known = read_labels(labels, detections=detections, image_dir=image_dir, class_name=name_of)
+    numbered = Numbering.of(settings.class_ids, settings.label_file)
     data = read_labelled(
         detections, known, image_dir=image_dir, topic=topic, numbered=numbered, extras=extras
     )
     boxes = [frame.detections for frame in data.frames]
-    check_classes(boxes, data.truths, known, str(detections), ClassMap((), settings).name)
+    check_classes(boxes, data.truths, known, str(detections), name_of)
+    if is_draft([frame.key for frame in data.frames], boxes, known, name_of):
+        log.warning(DRAFT_NOTE.format(labels))
     return data
 
 

@@ -17,12 +17,12 @@ from ctx_perception.evaluation.align import BagAligner, ResultAligner
 from ctx_perception.evaluation.evidence import Evidence, LabelledFrame, Output, Tally
 from ctx_perception.evaluation.relabelling import source_rows
 from ctx_perception.formats.bags.frames import RAW, beside
-from ctx_perception.formats.class_names import is_numbered
+from ctx_perception.formats.class_names import Numbering
+from ctx_perception.formats.coco_results import is_results
 from ctx_perception.formats.extras import Extras
 from ctx_perception.formats.image_list import ImageList
 from ctx_perception.formats.labels import Labels
 from ctx_perception.formats.sources import has_refined, read_frames
-from ctx_perception.formats.text import is_json
 from ctx_perception.refiner.class_map import ClassMap
 from ctx_perception.refiner.refinement import Refinement
 from ctx_perception.refiner.refiner import Refiner
@@ -59,24 +59,26 @@ class Reading:
             images=self.listing,
             image_dir=self.image_dir,
             topic=self.topic,
-            numbered=self._is_numbered(path),
+            numbered=self._numbering(path),
             size_wh=self.size_wh,
             extras=self.extras if to_refine else None,
         )
 
     def aligner(self, path: Path, raw: Path) -> ResultAligner | BagAligner:
         """Open a refined version of the frames of `raw`."""
-        if is_json(path):
-            frames = read_frames(path, images=self.listing, numbered=self._is_numbered(raw))
+        if is_results(path):
+            frames = read_frames(path, images=self.listing, numbered=self._numbering(raw))
             return ResultAligner(frames, self.listing)
         topic = self.topic
         if topic and has_refined(path):  # `refine` renames the topic that it read
             topic = beside(topic, RAW)
         return BagAligner(read_frames(path, topic=topic, refined=True))
 
-    def _is_numbered(self, raw: Path) -> bool:
+    def _numbering(self, raw: Path) -> Numbering:
         """`refine` keeps a result file's class numbers, but turns a bag's into category ids."""
-        return is_json(raw) and is_numbered(self.settings.class_ids, self.settings.label_file)
+        if not is_results(raw):
+            return Numbering.NONE
+        return Numbering.of(self.settings.class_ids, self.settings.label_file)
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,7 @@ def collect(versions: Versions, reading: Reading, progress: Progress = silent) -
 
 def _leading(detections: Detections, path: Path, name_of: Callable[[str], str]) -> Detections:
     """Each box's one hypothesis that counts: a result row's own, or a message's highest."""
-    if is_json(path):
+    if is_results(path):
         labels, scores = detections.labels[:, 0], detections.scores[:, 0].copy()
     else:
         labels, scores = detections.best_labels, detections.best_scores

@@ -8,6 +8,7 @@ from ctx_perception.core.errors import InputError
 from ctx_perception.core.labels import canonical
 from ctx_perception.evaluation.class_check import check_classes
 from ctx_perception.evaluation.collect import Reading
+from ctx_perception.evaluation.draft_check import DRAFT_NOTE, is_draft
 from ctx_perception.evaluation.evidence import LabelledFrame
 from ctx_perception.refiner.class_map import ClassMap
 
@@ -50,6 +51,8 @@ def check_labels(frames: Sequence[LabelledFrame], reading: Reading, source: Path
         )
     raw = [frame.outputs[0].ranked for frame in frames]
     check_classes(raw, [frame.truth for frame in frames], labels, str(source))
+    if is_draft([frame.key for frame in frames], raw, labels):
+        notes.append(DRAFT_NOTE.format(labels.images.path))
     if unknown:
         notes.append(
             f"{sum(seen[name] for name in unknown)} boxes are of classes that the labels do "

@@ -15,8 +15,8 @@ from ctx_perception.evaluation.evidence import Evidence
 from ctx_perception.evaluation.label_check import check_labels, judged_classes
 from ctx_perception.evaluation.results import Summary, TuningResult
 from ctx_perception.formats.bags.frames import RAW
+from ctx_perception.formats.coco_results import is_results
 from ctx_perception.formats.sources import has_refined
-from ctx_perception.formats.text import is_json
 from ctx_perception.models.catalog import model_path
 from ctx_perception.parallel.pool import map_jobs, portable
 from ctx_perception.parallel.resume import ResumeCache, fingerprint
@@ -77,7 +77,7 @@ class _Collector:
         self.paths, self.reading = list(paths), reading
         self.scheduler, self.workers, self.progress = scheduler, workers, progress
         self.failed: dict[str, str] = {}
-        bags = not any(map(is_json, paths))
+        bags = not any(map(is_results, paths))
         if pool and not bags:
             raise InputError("--pool is for bags. Result files are versions of the same images.")
         on_raw_topic = reading.topic is None or reading.topic.rpartition("/")[2] == RAW
@@ -142,7 +142,7 @@ class _Collector:
             bag.raw,
             *(reading.extras, *reading.extras.files()),
             settings.label_file and Path(settings.label_file).expanduser(),
-            reading.labels and reading.labels.images.path,
+            reading.labels and reading.labels.digest,
             reading.images and reading.images.path,
             *(model_path(variant.model) for variant in bag.variants),
         )

@@ -1,26 +1,43 @@
 """A label file: class names, one a line, numbered or in the order of the detector's outputs."""
 
 import re
+from enum import Enum
 from pathlib import Path
 
 from ctx_perception.core import limits
 from ctx_perception.core.errors import InputError
-from ctx_perception.formats.text import read_bytes
+from ctx_perception.formats.text import read_text
+from ctx_perception.formats.yolo_dataset import is_yaml, read_yolo_dataset
 
 _MAX_BYTES = 4 * 2**20
 _GAPS = ("???", "n/a", "__background__")
 _NUMBERED = re.compile(r"([0-9]{1,9})(?: ?[:,;] ?| )(.+)")
 
 
+class Numbering(Enum):
+    """Whether the settings say what the detector's class numbers mean, and whose those are."""
+
+    NONE = "the list's category ids"
+    GIVEN = "class numbers"
+    YOLO = "class numbers of a YOLO model"
+
+    @classmethod
+    def of(cls, class_ids: str, label_file: str) -> "Numbering":
+        if class_ids not in ("names", "label_file"):
+            return cls.YOLO if class_ids == "coco_index" else cls.GIVEN
+        if label_file or class_ids == "label_file":
+            return cls.YOLO if is_yaml(Path(label_file)) else cls.GIVEN
+        return cls.NONE
+
+
 def read_class_names(path: Path) -> tuple[str, ...]:
     """Return the name of each class number from 0 up, and "" for a number without a class.
 
-    Blank lines and lines that start with # do not count.
+    Blank lines and lines that start with # do not count. A YOLO data.yaml gives its `names`.
     """
-    try:
-        text = read_bytes(path, _MAX_BYTES).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text: {error}. Save it as UTF-8.") from error
+    if is_yaml(path):
+        return read_yolo_dataset(path).names
+    text = read_text(path, _MAX_BYTES)
     spaced = (" ".join(line.split()) for line in text.splitlines())
     lines = [line for line in spaced if line and not line.startswith("#")]
     listed = _numbered(lines) or dict(enumerate(lines))
@@ -35,15 +52,10 @@ def read_class_names(path: Path) -> tuple[str, ...]:
         if re.search(r"[\x00-\x1f{}\[\]]|:$|^\d+: ", name):
             raise InputError(
                 f"{path} has the line {name[:40]!r}, which is not a class name. A label file is "
-                "plain UTF-8 text, not YAML or JSON: one name a line, each with its own number "
+                "a data.yaml, or plain UTF-8 text: one name a line, each with its own number "
                 "or all without."
             )
     return tuple(names.get(number, "") for number in range(count))
-
-
-def is_numbered(class_ids: str, label_file: str) -> bool:
-    """Whether the settings of these names say what the detector's class numbers mean."""
-    return class_ids != "names" or bool(label_file)
 
 
 def _numbered(lines: list[str]) -> dict[int, str]:

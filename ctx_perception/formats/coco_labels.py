@@ -1,6 +1,5 @@
 """COCO label files."""
 
-import logging
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,9 +11,6 @@ from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Truth
 from ctx_perception.formats.image_list import Id, ImageList, Listing, Side, plain_id
 from ctx_perception.formats.text import JsonFile
-
-log = logging.getLogger(__name__)
-DRAFT_DESCRIPTION = "The detector's own boxes, as a draft for labelling"
 
 Coordinate = Annotated[float, msgspec.Meta(ge=-limits.MAX_COORDINATE, le=limits.MAX_COORDINATE)]
 TrackId = Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)]
@@ -39,19 +35,12 @@ class _Annotation(msgspec.Struct, gc=False):
 
 class _LabelFile(Listing, kw_only=True):
     annotations: list[_Annotation]
-    info: Any = None
 
 
 def read_coco_labels(path: Path) -> tuple[ImageList, tuple[str, ...], dict[Id, Truth]]:
     """Return the images, the declared classes, and the truth by image id."""
     content: _LabelFile = JsonFile(path).parse(_LabelFile, "a COCO label file")
     images = ImageList(path, content)
-    if content.info == {"description": DRAFT_DESCRIPTION}:
-        log.warning(
-            "%s is the draft that `frames` wrote. Unless you have corrected it, the detector is "
-            "being compared with itself.",
-            path,
-        )
     groups: dict[Id, list[_Annotation]] = {image.id: [] for image in images.images}
     for position, item in enumerate(content.annotations):
         image = images.by_id(item.image_id)

@@ -16,6 +16,8 @@ from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
 from ctx_perception.core.labels import COCO_NAME_BY_ID
+from ctx_perception.formats.category_ids import ClassNames, ClassNumbers, category_names
+from ctx_perception.formats.class_names import Numbering
 from ctx_perception.formats.image_list import (
     Id,
     ImageList,
@@ -25,7 +27,10 @@ from ctx_perception.formats.image_list import (
     plain_id,
 )
 from ctx_perception.formats.result_writer import RowMaker
-from ctx_perception.formats.text import JsonFile
+from ctx_perception.formats.text import JsonFile, is_json
+from ctx_perception.formats.yolo_labels import YoloImages
+from ctx_perception.formats.yolo_predictions import is_yolo_predictions, prediction_rows
+from ctx_perception.formats.yolo_text import text_files
 
 log = logging.getLogger(__name__)
 _KIND = "a COCO result file (a list of rows with image_id, category_id, bbox and score)"
@@ -47,19 +52,10 @@ class _Row(msgspec.Struct, gc=False):
         return "" if self.track_id in (None, -1) else str(self.track_id)
 
 
-class _Numbers(dict[Id, str]):
-    """Category ids as text, like a message's `class_id`, for the refiner's settings to name."""
-
-    def __missing__(self, category_id: Id) -> str:
-        return str(plain_id(category_id))
-
-
-class _Names(dict[Id, str]):
-    """Class names by category id. An id without a name gets one that no model knows."""
-
-    def __missing__(self, category_id: Id) -> str:
-        key = plain_id(category_id)
-        return self.get(key) or (key if isinstance(key, str) else f"category {key}")
+class _ImageOfRow(msgspec.Struct, gc=False):
+    image_id: Id | None = None
+    image_file: str | None = None
+    file_name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -70,11 +66,29 @@ class ResultFrame:
     rows: list[int]
 
 
+def is_results(path: Path) -> bool:
+    """Whether detections are a result file or a folder of YOLO predictions, and not a bag."""
+    return is_json(path) or is_yolo_predictions(path)
+
+
+def image_names(path: Path) -> set[str] | None:
+    """The names, without suffixes, of the images that have boxes. None for a bag."""
+    if is_yolo_predictions(path):
+        return {file.stem for file in text_files(path)}
+    if not is_json(path):
+        return None
+    rows = JsonFile(path).parse(list[_ImageOfRow], _KIND)
+    names = {(row.image_file or row.file_name, row.image_id) for row in rows}
+    return {Path(name).stem if name else str(key) for name, key in names}
+
+
 class ResultFile:
     """The rows of a result file, grouped into frames. An unusable row costs only itself.
 
+    A folder of YOLO predictions is read as such rows.
+
     Args:
-        numbered: The category ids are the detector's own class numbers, and stay numbers.
+        numbered: Whether the category ids are the detector's class numbers, which stay numbers.
         size_wh: The size of the image that the boxes lie in, where it is not the listed one.
     """
 
@@ -83,20 +97,17 @@ class ResultFile:
         path: Path,
         images: ImageList | None = None,
         image_dir: Path | None = None,
-        numbered: bool = False,
+        numbered: Numbering = Numbering.NONE,
         size_wh: tuple[int, int] | None = None,
     ) -> None:
         self.path, self.images, self._image_dir = path, images, image_dir
-        self._file, self._size_wh = JsonFile(path), size_wh
+        content = prediction_rows(path, images, size_wh) if path.is_dir() else None
+        self._file, self._size_wh = JsonFile(path, content), size_wh
         self._faults: dict[int, str] = {}  # by row
         self._rows = self._read_rows()
         self._written_by_us = any(row.image_file for row in islice(self._rows.values(), 1))
         self._own_ids = images is None or self._written_by_us
-        self._names: dict[Id, str] = _Names(
-            (images.names if images and not self._own_ids else COCO_NAME_BY_ID).items()
-        )
-        if numbered and not self._written_by_us:
-            self._names = _Numbers()
+        self._names = self._category_names(numbered)
         self._listed: dict[Id, list[int]] = {}
         self._unlisted: dict[Id, list[int]] = {}
         self._group_rows()
@@ -121,8 +132,8 @@ class ResultFile:
 
     def row_maker(self, class_name: Callable[[str], str] = str) -> RowMaker:
         """Makes further rows with this file's category ids."""
-        if isinstance(self._names, _Numbers):
-            return RowMaker(class_name=class_name, numbered=True)
+        if isinstance(self._names, ClassNumbers):
+            return RowMaker(class_name=class_name, first_id=self._names.first_id)
         return RowMaker(None if self._own_ids else self._names)
 
     @property
@@ -163,6 +174,19 @@ class ResultFile:
     def verbatim(self) -> list[msgspec.Raw]:
         """Each row as the file spells it."""
         return self._file.parse(list[msgspec.Raw], _KIND)
+
+    def _category_names(self, numbered: Numbering) -> ClassNumbers | ClassNames:
+        images = self.images
+        if self._written_by_us:
+            return ClassNames(COCO_NAME_BY_ID.items())
+        if self.path.is_dir():
+            is_named = isinstance(images, YoloImages) and images.is_named
+            if images and is_named and numbered is Numbering.NONE:
+                return ClassNames(images.names)
+            return ClassNumbers()
+        ids = {row.category_id for row in self._rows.values()}
+        has_file_names = any(row.file_name for row in islice(self._rows.values(), 1))
+        return category_names(self.path, ids, has_file_names, images, numbered)
 
     def _read_rows(self) -> dict[int, _Row]:
         """Return the well-formed rows by their positions."""

@@ -11,16 +11,11 @@ import numpy as np
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
-from ctx_perception.formats.image_header import check_size
+from ctx_perception.formats.image_header import PHOTO_SUFFIXES, check_size, is_photo
 from ctx_perception.formats.image_list import ImageList, image_loader, plain_id
 
 log = logging.getLogger(__name__)
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".ts")
-
-
-def is_photo(path: Path) -> bool:
-    return path.suffix.lower() in PHOTO_SUFFIXES and not path.is_dir()
 
 
 def photo_frames(folder: Path, files: Sequence[Path] | None = None) -> list[tuple[Frame, str]]:

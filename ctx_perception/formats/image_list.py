@@ -119,6 +119,11 @@ class ImageList:
         """Find an image by its id, or else by name."""
         return self.by_id(key) or (self.by_name(key) if isinstance(key, str) else None)
 
+    def file_of(self, image: ListedImage, folder: Path | None) -> Path | None:
+        # The frames of different videos have the same names, and need their folders.
+        shared = folder is not None and len(self._by_stem[_parts(image.file_name)[-1]]) > 1
+        return find_image(folder, image.file_name, by_base_name=not shared)
+
     def frame(self, image: ListedImage, detections: Detections, image_dir: Path | None) -> Frame:
         stamp_ns, camera, world = None, "", ""
         if image.video_id is not None:
@@ -130,9 +135,7 @@ class ImageList:
                 )
             stamp_ns, camera = round(image.frame_id * 1e9 / fps), f"video {video}"
             world = f"world {video}"
-        # The frames of different videos have the same names, and need their folders.
-        shared = image_dir is not None and len(self._by_stem[_parts(image.file_name)[-1]]) > 1
-        load_image = image_loader(find_image(image_dir, image.file_name, by_base_name=not shared))
+        load_image = image_loader(self.file_of(image, image_dir))
         intrinsics, pose = self._cameras.get(image.id, (None, None))
         return Frame(
             *(image.id, detections, image.size_wh, stamp_ns, camera, load_image),

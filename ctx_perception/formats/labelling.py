@@ -13,13 +13,13 @@ from ctx_perception.formats.bags.frames import DetectionStream, choose_detection
 from ctx_perception.formats.bags.images import choose_image_topic, image_frames
 from ctx_perception.formats.bags.messages import COMPRESSED_IMAGE, DETECTIONS, IMAGE
 from ctx_perception.formats.bags.reader import Bag
-from ctx_perception.formats.coco_labels import DRAFT_DESCRIPTION
 from ctx_perception.formats.footage import encode_jpeg
 from ctx_perception.formats.frame_names import parse_frame_name
 from ctx_perception.formats.output import atomic_output
 from ctx_perception.formats.text import printable
 
 log = logging.getLogger(__name__)
+_DRAFT_DESCRIPTION = "The detector's own boxes, as a draft for labelling"
 _JITTER_NS = 5 * 10**6  # a 1 Hz camera exported every second must not lose every other frame
 
 
@@ -82,9 +82,9 @@ class _Draft:
                 }
                 self.annotations.append(annotation)
 
-    def write(self, folder: Path) -> None:
+    def write_coco(self, folder: Path) -> None:
         coco = {
-            "info": {"description": DRAFT_DESCRIPTION},
+            "info": {"description": _DRAFT_DESCRIPTION},
             "licenses": [],
             "images": self.images,
             "annotations": self.annotations,
@@ -94,11 +94,31 @@ class _Draft:
         for name, content in (("draft.json", coco), ("cvat_labels.json", cvat_labels)):
             (folder / name).write_text(json.dumps(content, indent=1), "ascii")
 
+    def write_yolo(self, folder: Path) -> None:
+        lines: list[list[str]] = [[] for _ in self.images]
+        for item in self.annotations:
+            image, (x, y, w, h) = self.images[item["image_id"] - 1], item["bbox"]
+            sides = [image["width"], image["height"]] * 2
+            box = (f"{a / b:.6f}" for a, b in zip((x + w / 2, y + h / 2, w, h), sides, strict=True))
+            lines[item["image_id"] - 1].append(f"{item['category_id'] - 1} {' '.join(box)}\n")
+        (folder / "labels").mkdir()
+        for image, own in zip(self.images, lines, strict=True):
+            (folder / "labels" / image["file_name"]).with_suffix(".txt").write_text("".join(own))
+        names = list(self._ids) or ["object"]
+        listed = json.dumps(names, ensure_ascii=False)  # JSON's values are YAML's too
+        text = f"train: images\nval: images\nnames: {listed}\n"
+        (folder / "data.yaml").write_text(text, "utf-8")
+        (folder / "classes.txt").write_text("".join(f"{name}\n" for name in names), "utf-8")
+
 
 def export(
-    frames: Iterable[Frame], folder: Path, min_score: float, class_name: Callable[[str], str]
+    frames: Iterable[Frame],
+    folder: Path,
+    min_score: float,
+    class_name: Callable[[str], str],
+    yolo: bool,
 ) -> tuple[int, int]:
-    """Write images/, draft.json and cvat_labels.json. Returns the counts of images and boxes."""
+    """Write images/ and a draft in COCO's form or YOLO's. Returns the counts of images and boxes."""
     draft = _Draft(min_score, class_name)
     with atomic_output(folder) as partial:
         (partial / "images").mkdir(parents=True)
@@ -118,5 +138,5 @@ def export(
                 "The bag has no usable image with the stamp of its detections. Check that the "
                 "detector copies its image's header, or make new detections with `detect`."
             )
-        draft.write(partial)
+        (draft.write_yolo if yolo else draft.write_coco)(partial)
     return len(draft.images), len(draft.annotations)

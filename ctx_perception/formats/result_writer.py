@@ -38,10 +38,12 @@ class RowMaker:
         self,
         names: Mapping[Id, str] | None = None,
         class_name: Callable[[str], str] = str,
-        numbered: bool = False,
+        first_id: int | None = None,
     ) -> None:
-        """`class_name` says what a bag's numeric class id stands for; `numbered` keeps it."""
-        self._class_name, self._numbered = class_name, numbered
+        """`class_name` says what a class number stands for. With `first_id`, the category id of
+        class 0, numbers stay numbers.
+        """
+        self._class_name, self._first_id = class_name, first_id
         self.count = 0
         self._listed = names is not None
         known = COCO_NAME_BY_ID if names is None else names
@@ -103,9 +105,10 @@ class RowMaker:
         return {canonical(self._class_name(str(number))): number for number in numbers}
 
     def _id(self, label: str) -> Id | None:
-        if self._numbered:
+        if self._first_id is not None:
             key = plain_id(label)
-            return key if isinstance(key, int) else self._numbers.get(canonical(key), key)
+            key = key if isinstance(key, int) else self._numbers.get(canonical(key), key)
+            return key + self._first_id if isinstance(key, int) else key
         label = self._class_name(label)
         if (known := self._ids.get(canonical(label))) is not None or self._listed:
             return known

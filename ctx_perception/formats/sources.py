@@ -7,11 +7,13 @@ from pathlib import Path
 
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame, LabelledSet, Truth
-from ctx_perception.formats.coco_results import ResultFile
+from ctx_perception.formats.class_names import Numbering
+from ctx_perception.formats.coco_results import ResultFile, is_results
 from ctx_perception.formats.extras import Extras, with_extras
-from ctx_perception.formats.image_list import ImageList, read_image_list
-from ctx_perception.formats.labels import Labels, read_labels
-from ctx_perception.formats.text import is_json
+from ctx_perception.formats.image_list import ImageList
+from ctx_perception.formats.labels import Labels, read_labels, read_listing
+from ctx_perception.formats.yolo_dataset import photos_under
+from ctx_perception.formats.yolo_labels import YoloImages, photo_sizes
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,11 @@ def read_frames(
     image_dir: Path | str | None = None,
     topic: str | None = None,
     refined: bool = False,
-    numbered: bool = False,
+    numbered: Numbering = Numbering.NONE,
     size_wh: tuple[int, int] | None = None,
     extras: Extras | None = None,
 ) -> Iterator[Frame]:
-    """Yield the frames of a COCO result file or a bag, in stream order.
+    """Yield the frames of a COCO result file, a folder of YOLO predictions or a bag.
 
     Args:
         images: Sizes, streams and category names for a result file. Listed images without rows
@@ -45,12 +47,12 @@ def read_frames(
         image_dir: Where the listed images are.
         topic: A bag's Detection2DArray topic; needed only if it has several.
         refined: From a bag with both `detections_raw` and `detections`, read the second.
-        numbered: A result file's category ids are the detector's class numbers, and stay so.
+        numbered: Whether a result file's category ids are class numbers, which then stay so.
         size_wh: The size of the image that the boxes lie in, where it is not the camera's.
         extras: Also read depth and second opinions. None leaves them unread.
     """
     path = Path(path)
-    if not is_json(path):
+    if not is_results(path):
         from ctx_perception.formats.bags.frames import bag_frames
 
         if extras:
@@ -62,7 +64,7 @@ def read_frames(
 
 def has_refined(path: Path | str) -> bool:
     """Whether it is a bag with both a `detections_raw` topic and the `detections` made from it."""
-    if is_json(Path(path)):
+    if is_results(Path(path)):
         return False
     from ctx_perception.formats.bags.frames import refined_topics
     from ctx_perception.formats.bags.reader import Bag
@@ -74,13 +76,16 @@ def open_results(
     path: Path,
     images: ImageList | Path | str | None,
     image_dir: Path | str | None,
-    numbered: bool = False,
+    numbered: Numbering = Numbering.NONE,
     size_wh: tuple[int, int] | None = None,
 ) -> ResultFile:
     if image_dir is not None and not Path(image_dir).is_dir():
         raise InputError(f"The image folder {image_dir} does not exist.")
     if isinstance(images, Path | str):
-        images = read_image_list(images)
+        images = read_listing(images, path)
+    elif images is None and image_dir is not None and path.is_dir():
+        folder = Path(image_dir)
+        images = YoloImages(folder, photo_sizes(photos_under(folder), folder))
     return ResultFile(
         path, images, None if image_dir is None else Path(image_dir), numbered, size_wh
     )
@@ -92,12 +97,13 @@ def read_labelled(
     *,
     image_dir: Path | str | None = None,
     topic: str | None = None,
-    numbered: bool = False,
+    numbered: Numbering = Numbering.NONE,
     extras: Extras | None = None,
 ) -> LabelledRecording:
     """Return the frames that have labels, with them. The others are left out."""
     if not isinstance(labels, Labels):
-        labels = read_labels(labels)
+        folder = None if image_dir is None else Path(image_dir)
+        labels = read_labels(labels, detections=Path(detections), image_dir=folder)
     frames: dict[int | str, Frame] = {}
     truths: list[Truth] = []
     replay = partial(

@@ -49,6 +49,13 @@ def read_bytes(path: Path, limit: int = limits.MAX_TEXT_FILE_BYTES) -> bytes:
     return data
 
 
+def read_text(path: Path, limit: int) -> str:
+    try:
+        return read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text: {error}. Save it as UTF-8.") from error
+
+
 def _quoted(found: re.Match[str]) -> str:
     return f'"{found[1]}"' if found[1] else found[0]
 
@@ -56,9 +63,10 @@ def _quoted(found: re.Match[str]) -> str:
 class JsonFile:
     """A JSON file, read once, that can be parsed as one shape or another."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        """`content` stands in for the file's own."""
         self.path = path
-        data = read_bytes(path)
+        data = content or read_bytes(path)
         if not data:
             raise InputError(f"{path} is empty. Check what wrote it.")
         try:

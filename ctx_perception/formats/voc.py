@@ -41,7 +41,9 @@ def read_voc_labels(path: Path) -> tuple[ImageList, tuple[str, ...], dict[Id, Tr
     folder = path / "Annotations" if (path / "Annotations").is_dir() else path
     files = sorted(folder.rglob("[!.]*.[xX][mM][lL]")) if folder.is_dir() else [path]
     if not files:
-        raise InputError(f"{path} holds no VOC .xml file. For COCO labels, name the .json file.")
+        raise InputError(
+            f"{path} holds no VOC .xml or YOLO .txt file. For COCO labels, name the file."
+        )
     images, truths = [], {}
     for file in files:
         name = file.relative_to(folder).with_suffix("").as_posix() if file != path else file.stem

@@ -68,15 +68,17 @@ def convert_all(
     scheduler: str | None = None,
     workers: int | None = None,
     progress: Progress = silent,
+    gives_json: Callable[[Path], bool] = is_json,
 ) -> BatchResult[R]:
     """Call `convert(source, output)` for each source, and log each result as it comes.
 
     With several sources, `output` is a folder and one failure does not stop the others.
     `depends_on` holds the settings and the paths of the other files that decide the result.
+    `gives_json` says which of several sources get a result file and not a bag.
     """
     protect_inputs(output, *sources, *(part for part in depends_on if isinstance(part, Path)))
     if len(sources) > 1:
-        conversions = _plan(sources, output, depends_on)
+        conversions = _plan(_output_names(sources, gives_json), output, depends_on)
         return _convert_many(convert, conversions, scheduler, workers, progress)
     pair = (sources[0].resolve(), output.resolve()) if scheduler else (sources[0], output)
     [job] = map_jobs(partial(_call, convert), [pair], scheduler=scheduler)
@@ -86,10 +88,10 @@ def convert_all(
     return BatchResult({sources[0]: job.result})
 
 
-def _plan(sources: Sequence[Path], output: Path, depends_on: Sequence[object]) -> list[_Conversion]:
+def _plan(names: dict[Path, str], output: Path, depends_on: Sequence[object]) -> list[_Conversion]:
     if is_json(output) or _is_single_file_bag(output) or output.is_file():
         raise InputError(f"With several inputs, -o is a folder for their outputs, not {output}.")
-    shared, folder, names = fingerprint(*depends_on), output.resolve(), _output_names(sources)
+    shared, folder = fingerprint(*depends_on), output.resolve()
     if link := next((output / n for n in names.values() if (output / n).is_symlink()), None):
         raise InputError(
             f"{link} is a link, and writing it would replace {os.path.realpath(link)}. "
@@ -142,18 +144,20 @@ def _call(convert: Callable[[Path, Path], R], pair: tuple[Path, Path]) -> R:
     return convert(*pair)
 
 
-def _output_names(sources: Sequence[Path]) -> dict[Path, str]:
+def _output_names(sources: Sequence[Path], gives_json: Callable[[Path], bool]) -> dict[Path, str]:
     """Name each output after its input, with as much of its path as tells it from the others."""
     paths = list(dict.fromkeys(Path(os.path.abspath(source)) for source in sources))
     root = Path(os.path.commonpath([path.parent for path in paths]))
     for name_of in (lambda path: path.name, lambda path: "_".join(path.relative_to(root).parts)):
-        names = {path: _output_name(path, name_of(path)) for path in paths}
+        names = {path: _output_name(path, name_of(path), gives_json(path)) for path in paths}
         if len(set(names.values())) == len(paths):
             return names
     raise InputError("Two inputs would get the same output name. Rename one, or run them apart.")
 
 
-def _output_name(path: Path, name: str) -> str:
-    """Result files and single-file ROS 2 bags keep their format; all else becomes a bag folder."""
+def _output_name(path: Path, name: str, as_json: bool) -> str:
+    """Result files and single-file ROS 2 bags keep their format; other bags become folders."""
+    if as_json and not is_json(path):
+        return f"{name}.json"
     keeps = path.is_dir() or is_json(path) or _is_single_file_bag(path)
     return name if keeps else Path(name).stem

@@ -14,11 +14,12 @@ class ExportResult:
     output: Path
     images: int
     boxes: int
+    draft: str
 
     def __str__(self) -> str:
         return (
             f"Wrote {self.output}: {self.images} images in images/, "
-            f"{self.boxes} boxes in draft.json."
+            f"{self.boxes} boxes in {self.draft}."
         )
 
 
@@ -28,6 +29,7 @@ def export_frames(
     *,
     every_s: float = 1.0,
     min_score: float = 0.5,
+    yolo: bool = False,
     topic: str | None = None,
     image_topic: str | None = None,
     class_name: Callable[[str], str] = str,
@@ -35,8 +37,9 @@ def export_frames(
 ) -> ExportResult:
     """Write a new folder of images, with draft labels from the boxes that reach `min_score`.
 
-    `class_name` says what a numeric class id stands for.
+    `class_name` says what a numeric class id stands for. `yolo` writes the draft in that form.
     """
     candidates, total = frames_to_label(Bag(Path(bag)), topic, image_topic)
     chosen = spaced(progress(candidates, "Reading", total), every_s)
-    return ExportResult(Path(output), *export(chosen, Path(output), min_score, class_name))
+    counts = export(chosen, Path(output), min_score, class_name, yolo)
+    return ExportResult(Path(output), *counts, "labels/" if yolo else "draft.json")

@@ -14,10 +14,10 @@ from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
 from ctx_perception.core.progress import Progress, silent
 from ctx_perception.formats import detection_array
-from ctx_perception.formats.class_names import is_numbered
-from ctx_perception.formats.coco_results import ResultFile, ResultFrame
+from ctx_perception.formats.class_names import Numbering
+from ctx_perception.formats.coco_results import ResultFile, ResultFrame, is_results
 from ctx_perception.formats.extras import Extras, with_extras
-from ctx_perception.formats.image_list import read_image_list
+from ctx_perception.formats.labels import read_listing
 from ctx_perception.formats.output import protect_inputs
 from ctx_perception.formats.result_writer import RowMaker, write_results
 from ctx_perception.formats.sources import open_results
@@ -40,7 +40,7 @@ class Inputs:
     """How to read the detections.
 
     Attributes:
-        images: A COCO file with a result file's image sizes, streams and category names.
+        images: A COCO file or data.yaml with a result file's sizes, streams and class names.
         image_dir: Where the listed images are.
         topic, image_topic: Choose among a bag's topics.
         size_wh: The size of the image that the boxes lie in, where it is not the camera's.
@@ -93,7 +93,7 @@ def refine_file(
     settings = replace(settings or RefinerSettings(), **changes)
     protect_inputs(output, source, *_files_read(settings, inputs))
     refine = _CountingRefiner(settings, source, output)
-    if is_json(source):
+    if is_results(source):
         _refine_results(source, output, refine, inputs, progress)
     else:
         _refine_bag(source, output, refine, inputs, progress)
@@ -119,7 +119,9 @@ def refine_files(
         )
     convert = partial(refine_file, settings=settings, inputs=inputs, progress=progress)
     depends_on = settings, inputs, *_files_read(settings, inputs)
-    return convert_all(convert, sources, output, depends_on, scheduler, workers, progress)
+    return convert_all(
+        convert, sources, output, depends_on, scheduler, workers, progress, is_results
+    )
 
 
 def _files_read(settings: RefinerSettings, inputs: Inputs) -> list[Path]:
@@ -169,7 +171,7 @@ def _refine_results(
     source: Path, output: Path, refine: _CountingRefiner, inputs: Inputs, progress: Progress
 ) -> None:
     settings = refine.refiner.settings
-    numbered = is_numbered(settings.class_ids, settings.label_file)
+    numbered = Numbering.of(settings.class_ids, settings.label_file)
     results = open_results(source, inputs.images, inputs.image_dir, numbered, inputs.size_wh)
     if inputs.images and results.unlisted_count:
         log.warning(
@@ -264,7 +266,7 @@ def _bag_rows(
     frames: Iterable[Frame], refine: _CountingRefiner, listing: Path | None
 ) -> Iterator[bytes]:
     """Rows under the frames' names; with a list, only the listed frames, under its ids."""
-    images = read_image_list(listing) if listing else None
+    images = read_listing(listing) if listing else None
     maker = RowMaker(images.names if images else None, refine.refiner.class_name)
     for frame in frames:
         detections = refine(frame).detections

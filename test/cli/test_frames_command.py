@@ -3,7 +3,7 @@ import json
 import bag_builders as build
 import pytest
 from bag_builders import PERIOD_NS, START_NS, recording, write_ros2
-from command_line import fail, succeed
+from command_line import fail, run, succeed
 
 from ctx_perception.core.errors import InputError
 from ctx_perception.formats.images import read_image
@@ -20,14 +20,32 @@ def numbers(found, start_ns=START_NS):
     return [(frame.stamp_ns - start_ns) // PERIOD_NS for frame in found.frames]
 
 
-def test_pictures_are_spaced_and_the_draft_holds_the_confident_boxes(tmp_path, capsys, caplog):
+def test_pictures_are_spaced_and_the_draft_holds_the_confident_boxes(tmp_path, capsys):
     draft = export(capsys, write_ros2(tmp_path / "run", recording(25)))
     files = [tmp_path / "export" / "images" / image["file_name"] for image in draft["images"]]
     assert [int(read_image(file)[0, 0, 0]) for file in files] == pytest.approx([0, 100, 200], abs=3)
     labels = read_labels(tmp_path / "export" / "draft.json")
     assert labels.truths[3].labels.tolist() == ["person", "dining table"]
     assert labels.truths[3].boxes_xyxy[0].tolist() == [2, 4, 20, 44]
-    assert "compared with itself" in caplog.text
+
+
+def test_labels_are_called_a_draft_until_they_are_corrected(tmp_path, capsys):
+    draft = export(capsys, bag := write_ros2(tmp_path / "run", recording(25)))
+    labels = tmp_path / "export" / "draft.json"
+    assert "compared with itself" in succeed(capsys, "evaluate", bag, "--labels", labels)
+    first, *others = draft["annotations"]
+    for annotations in (others, [first | {"bbox": [3, 4, 17, 40]}, *others]):
+        labels.write_text(json.dumps(draft | {"annotations": annotations}))
+        assert "draft" not in succeed(capsys, "evaluate", bag, "--labels", labels)
+
+
+def test_a_yolo_draft_is_read_back_as_the_same_boxes(tmp_path, capsys):
+    bag, folder = write_ros2(tmp_path / "run", recording(25)), tmp_path / "export"
+    succeed(capsys, "frames", bag, "-o", folder, "--yolo")
+    truth = read_labelled(bag, folder / "data.yaml").truths[2]
+    assert truth.labels.tolist() == ["person", "dining table"]
+    assert truth.boxes_xyxy[0].tolist() == pytest.approx([2, 4, 20, 44], abs=1e-3)
+    assert "compared with itself" in run(capsys, "evaluate", bag, "--labels", folder).err
 
 
 @pytest.mark.parametrize(
