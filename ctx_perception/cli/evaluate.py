@@ -13,6 +13,8 @@ from ctx_perception.cli.options import (
     Images,
     ImageWidth,
     Scheduler,
+    SecondOpinion,
+    SecondOpinionDelay,
     Topic,
     Workers,
     image_size,
@@ -73,6 +75,8 @@ def evaluate(
     images: Images = None,
     image_dir: ImageDir = None,
     depth_dir: DepthDir = None,
+    second_opinion: SecondOpinion = None,
+    second_opinion_delay: SecondOpinionDelay = 0.0,
     topic: Topic = None,
     image_width: ImageWidth = 0,
     image_height: ImageHeight = 0,
@@ -89,7 +93,7 @@ def evaluate(
     from ctx_perception.refiner.class_map import ClassMap
 
     settings = replace(settings, model=settings.model if model is None else model)
-    extras = Extras(depth_dir)
+    extras = Extras(depth_dir, second_opinion, second_opinion_delay)
     read = *detections, labels, images, *named_files(settings), *extras.files()
     check_outputs((report, tune), read)
     if tune:

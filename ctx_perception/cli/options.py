@@ -36,6 +36,16 @@ DepthDir = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Where the listed images' depth files are."),
 ]
+SecondOpinion = Annotated[
+    str | None,
+    typer.Option(
+        metavar="DETECTIONS",
+        help="A second detector's boxes on some of the same images. For a bag, their topic.",
+    ),
+]
+SecondOpinionDelay = Annotated[
+    float, typer.Option(metavar="SECONDS", help="How long after its frame each of those arrives.")
+]
 Topic = Annotated[
     str | None, typer.Option(metavar="NAME", help="The topic to read, if a bag has several.")
 ]

@@ -14,6 +14,8 @@ from ctx_perception.cli.options import (
     ImageWidth,
     Output,
     Scheduler,
+    SecondOpinion,
+    SecondOpinionDelay,
     Topic,
     Workers,
     image_size,
@@ -33,9 +35,18 @@ def refine(
     ],
     output: Output,
     settings: RefinerSettings,
+    objects: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.json",
+            help="Write the final map. Several videos or inputs give FILE.NAME.json for each.",
+        ),
+    ] = None,
     images: Images = None,
     image_dir: ImageDir = None,
     depth_dir: DepthDir = None,
+    second_opinion: SecondOpinion = None,
+    second_opinion_delay: SecondOpinionDelay = 0.0,
     topic: Topic = None,
     image_topic: ImageTopic = None,
     image_width: ImageWidth = 0,
@@ -43,17 +54,19 @@ def refine(
     scheduler: Scheduler = None,
     workers: Workers = None,
 ) -> None:
-    """Rescore and relabel detections from their scene."""
+    """Rescore and relabel detections from their scene, history and geometry."""
     from ctx_perception.formats.extras import Extras
     from ctx_perception.jobs.refine import Inputs, refine_files
 
-    size_wh, extras = image_size(image_width, image_height), Extras(depth_dir)
+    size_wh = image_size(image_width, image_height)
+    extras = Extras(depth_dir, second_opinion, second_opinion_delay)
     inputs = Inputs(images, image_dir, topic, image_topic, size_wh, extras)
     refine_files(
         detections,
         output,
         settings,
         inputs,
+        objects=objects,
         scheduler=scheduler,
         workers=workers,
         progress=progress,

@@ -5,12 +5,26 @@ from typing import Annotated
 
 import typer
 
-from ctx_perception.cli.options import DepthDir, Topic, progress, say, settings_flags
+from ctx_perception.cli.options import (
+    DepthDir,
+    SecondOpinion,
+    SecondOpinionDelay,
+    Topic,
+    progress,
+    say,
+    settings_flags,
+)
 from ctx_perception.cli.results import AsJson, check_outputs, named_files, print_json, print_tables
 from ctx_perception.models.catalog import DEFAULT_BACKBONE
 from ctx_perception.refiner.settings import RefinerSettings
 
-_READ_BY_TRAINING = ("protected_classes", "class_ids", "label_file")
+_READ_BY_TRAINING = (
+    "protected_classes",
+    "class_ids",
+    "label_file",
+    "second_class_ids",
+    "second_label_file",
+)
 
 
 @settings_flags(
@@ -35,6 +49,8 @@ def train(
         str, typer.Option(help="The backbone for image context: a hub name or a folder.")
     ] = DEFAULT_BACKBONE,
     depth_dir: DepthDir = None,
+    second_opinion: SecondOpinion = None,
+    second_opinion_delay: SecondOpinionDelay = 0.0,
     topic: Topic = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")] = 0,
     as_json: AsJson = False,
@@ -42,7 +58,7 @@ def train(
     """Fit a context model to a detector's output, and measure it on held-out frames."""
     from ctx_perception.formats.extras import Extras
 
-    extras = Extras(depth_dir)
+    extras = Extras(depth_dir, second_opinion, second_opinion_delay)
     check_outputs([output], [detections, labels, *named_files(settings), *extras.files()])
     from ctx_perception.evaluation.class_check import read_checked
     from ctx_perception.formats.output import atomic_output

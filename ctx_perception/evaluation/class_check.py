@@ -45,6 +45,7 @@ def read_checked(
     name_of = ClassMap((), settings).name
     known = read_labels(labels, detections=detections, image_dir=image_dir, class_name=name_of)
     numbered = Numbering.of(settings.class_ids, settings.label_file)
+    extras = extras and extras.numbered_by(settings.second_class_ids, settings.second_label_file)
     data = read_labelled(
         detections, known, image_dir=image_dir, topic=topic, numbered=numbered, extras=extras
     )

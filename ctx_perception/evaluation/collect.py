@@ -54,6 +54,8 @@ class Reading:
 
     def frames(self, path: Path, to_refine: bool = False) -> Iterator[Frame]:
         """Only frames to refine get their depth and second opinions."""
+        settings = self.settings
+        extras = self.extras.numbered_by(settings.second_class_ids, settings.second_label_file)
         return read_frames(
             path,
             images=self.listing,
@@ -61,7 +63,7 @@ class Reading:
             topic=self.topic,
             numbered=self._numbering(path),
             size_wh=self.size_wh,
-            extras=self.extras if to_refine else None,
+            extras=extras if to_refine else None,
         )
 
     def aligner(self, path: Path, raw: Path) -> ResultAligner | BagAligner:

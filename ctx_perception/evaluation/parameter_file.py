@@ -20,7 +20,7 @@ def write_parameters(path: Path, values: Mapping[str, object], frames: int) -> N
         "  ros__parameters:",
     ]
     for name, value in values.items():
-        if name in ("model", "label_file") and Path(str(value)).is_file():
+        if name in ("model", "label_file", "second_label_file") and Path(str(value)).is_file():
             value = str(Path(str(value)).resolve())
         # JSON's values are YAML's too. ROS cannot tell the type of an empty list.
         lines.append(

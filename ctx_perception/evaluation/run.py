@@ -105,7 +105,9 @@ class _Collector:
         if variants:
             Refiner(variants[0])  # a bad model is one error, not one a bag
         paths = dict.fromkeys(path.resolve() for path in self.paths)
-        variants = [portable(settings, "model", "label_file") for settings in variants]
+        variants = [
+            portable(settings, "model", "label_file", "second_label_file") for settings in variants
+        ]
         bags = [self._versions(path, variants) for path in paths if str(path) not in self.failed]
         cache = ResumeCache(cache_dir() / "evaluations", Evidence)
         keys = {bag: self._key(bag) for bag in bags}
@@ -137,11 +139,12 @@ class _Collector:
 
     def _key(self, bag: Versions) -> str:
         reading, settings = self.reading, self.reading.settings
+        label_files = settings.label_file, settings.second_label_file
         return fingerprint(
             *(bag, settings, reading.topic, reading.image_dir, reading.size_wh),
             bag.raw,
             *(reading.extras, *reading.extras.files()),
-            settings.label_file and Path(settings.label_file).expanduser(),
+            *(name and Path(name).expanduser() for name in label_files),
             reading.labels and reading.labels.digest,
             reading.images and reading.images.path,
             *(model_path(variant.model) for variant in bag.variants),

@@ -137,6 +137,12 @@ class ResultFile:
         return RowMaker(None if self._own_ids else self._names)
 
     @property
+    def image_ids(self) -> set[Id]:
+        """The key of every frame."""
+        listed = self.images.images if self.images else []
+        return {*self._unlisted, *(image.id for image in listed)}
+
+    @property
     def unlisted_count(self) -> int:
         """How many images have rows but are not in the list."""
         return len(self._unlisted)

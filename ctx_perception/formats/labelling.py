@@ -118,7 +118,7 @@ def export(
     class_name: Callable[[str], str],
     yolo: bool,
 ) -> tuple[int, int]:
-    """Write images/ and a draft in COCO's form or YOLO's. Returns the counts of images and boxes."""
+    """Write images/ and a COCO or YOLO draft. Returns the counts of images and boxes."""
     draft = _Draft(min_score, class_name)
     with atomic_output(folder) as partial:
         (partial / "images").mkdir(parents=True)

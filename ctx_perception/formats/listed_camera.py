@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ctx_perception.core.camera import Intrinsics
+from ctx_perception.core.view import is_rigid
 
-_ROTATION_TOLERANCE = 0.02  # of R'R from the identity; a pose rounded to two decimals passes
 _MAX_DISTANCE_M = 1e8  # earth-centred coordinates pass
 
 
@@ -39,9 +39,8 @@ def listed_pose(values: Any) -> np.ndarray | None:
         )
     if np.abs(pose).max() > _MAX_DISTANCE_M:
         raise ValueError(f"`pose` has a number over {_MAX_DISTANCE_M:g}; it must be in metres")
-    rotation = pose[:3, :3]
-    is_orthonormal = np.abs(rotation.T @ rotation - np.eye(3)).max() <= _ROTATION_TOLERANCE
-    if not is_orthonormal or np.linalg.det(rotation) < 0:
+    pose[3] = 0, 0, 0, 1
+    if not is_rigid(pose):
         raise ValueError("the upper left 3x3 of `pose` must be a rotation, with no scale or mirror")
     return pose
 

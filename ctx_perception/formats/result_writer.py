@@ -14,6 +14,7 @@ from pathlib import Path
 import msgspec
 
 from ctx_perception.core import limits
+from ctx_perception.core.boxes_3d import Boxes3D
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.labels import COCO_NAME_BY_ID, canonical
@@ -23,6 +24,7 @@ from ctx_perception.formats.text import is_json, printable
 
 log = logging.getLogger(__name__)
 _SCORE_DECIMALS = 7
+_METRE_DECIMALS = 4
 
 
 class RowMaker:
@@ -114,6 +116,16 @@ class RowMaker:
             return known
         # A bag's class "16" is not known to be COCO's 16, and a raw byte is not JSON.
         return f"class {label}" if label.isdigit() else printable(label)
+
+
+def position_fields(boxes: Boxes3D | None, count: int) -> list[dict[str, object]]:
+    """For each of `count` published boxes, the fields of its row that say where it is."""
+    fields: list[dict[str, object]] = [{} for _ in range(count)]
+    if boxes:
+        centres, sizes = (a.round(_METRE_DECIMALS).tolist() for a in (boxes.centres, boxes.sizes))
+        for row, centre, size in zip(boxes.rows.tolist(), centres, sizes, strict=True):
+            fields[row] = {"position_xyz": centre, "size_xyz": size}
+    return fields
 
 
 def write_results(path: Path, rows: Iterable[bytes | msgspec.Raw]) -> None:

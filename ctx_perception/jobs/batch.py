@@ -45,6 +45,7 @@ class _Conversion:
     source: Path
     output: Path
     key: str
+    written_with: Callable[[Path], list[Path]]
 
     @property
     def _outputs(self) -> ResumeCache[str]:
@@ -52,12 +53,19 @@ class _Conversion:
         return ResumeCache(self.output.parent / _DONE, str)
 
     def is_done(self) -> bool:
-        return self._outputs.get(self.key) == fingerprint(self.output)
+        return self._outputs.get(self.key) == self._fingerprint()
 
     def run(self, convert: Callable[[Path, Path], R]) -> R:
         result = convert(self.source, self.output)
-        self._outputs.put(self.key, fingerprint(self.output))
+        self._outputs.put(self.key, self._fingerprint())
         return result
+
+    def _fingerprint(self) -> str:
+        return fingerprint(self.output, *self.written_with(self.output))
+
+
+def _nothing(output: Path) -> list[Path]:
+    return []
 
 
 def convert_all(
@@ -69,16 +77,18 @@ def convert_all(
     workers: int | None = None,
     progress: Progress = silent,
     gives_json: Callable[[Path], bool] = is_json,
+    written_with: Callable[[Path], list[Path]] = _nothing,
 ) -> BatchResult[R]:
     """Call `convert(source, output)` for each source, and log each result as it comes.
 
     With several sources, `output` is a folder and one failure does not stop the others.
     `depends_on` holds the settings and the paths of the other files that decide the result.
-    `gives_json` says which of several sources get a result file and not a bag.
+    `gives_json` says which of several sources get a result file and not a bag, and
+    `written_with` which other files belong to an output.
     """
     protect_inputs(output, *sources, *(part for part in depends_on if isinstance(part, Path)))
     if len(sources) > 1:
-        conversions = _plan(_output_names(sources, gives_json), output, depends_on)
+        conversions = _plan(_output_names(sources, gives_json), output, depends_on, written_with)
         return _convert_many(convert, conversions, scheduler, workers, progress)
     pair = (sources[0].resolve(), output.resolve()) if scheduler else (sources[0], output)
     [job] = map_jobs(partial(_call, convert), [pair], scheduler=scheduler)
@@ -88,7 +98,12 @@ def convert_all(
     return BatchResult({sources[0]: job.result})
 
 
-def _plan(names: dict[Path, str], output: Path, depends_on: Sequence[object]) -> list[_Conversion]:
+def _plan(
+    names: dict[Path, str],
+    output: Path,
+    depends_on: Sequence[object],
+    written_with: Callable[[Path], list[Path]],
+) -> list[_Conversion]:
     if is_json(output) or _is_single_file_bag(output) or output.is_file():
         raise InputError(f"With several inputs, -o is a folder for their outputs, not {output}.")
     shared, folder = fingerprint(*depends_on), output.resolve()
@@ -98,7 +113,7 @@ def _plan(names: dict[Path, str], output: Path, depends_on: Sequence[object]) ->
             "Remove the link, or choose another output folder."
         )
     return [
-        _Conversion(source, folder / name, fingerprint(shared, source, name))
+        _Conversion(source, folder / name, fingerprint(shared, source, name), written_with)
         for source, name in names.items()
     ]
 

@@ -1,7 +1,7 @@
 """Refining result files and bags."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -12,19 +12,22 @@ import numpy as np
 
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
+from ctx_perception.core.object_map import ObjectMap
 from ctx_perception.core.progress import Progress, silent
 from ctx_perception.formats import detection_array
 from ctx_perception.formats.class_names import Numbering
 from ctx_perception.formats.coco_results import ResultFile, ResultFrame, is_results
 from ctx_perception.formats.extras import Extras, with_extras
 from ctx_perception.formats.labels import read_listing
+from ctx_perception.formats.map_files import check_map_file, map_files, named_after, write_maps
 from ctx_perception.formats.output import protect_inputs
-from ctx_perception.formats.result_writer import RowMaker, write_results
+from ctx_perception.formats.result_writer import RowMaker, position_fields, write_results
 from ctx_perception.formats.sources import open_results
 from ctx_perception.formats.text import is_json
 from ctx_perception.jobs.batch import BatchResult, convert_all
 from ctx_perception.models.catalog import model_path
 from ctx_perception.parallel.pool import portable
+from ctx_perception.refiner.final_maps import FinalMaps
 from ctx_perception.refiner.refinement import Refinement
 from ctx_perception.refiner.refiner import Refiner
 from ctx_perception.refiner.settings import RefinerSettings
@@ -57,7 +60,10 @@ class Inputs:
 
 @dataclass
 class RefineResult:
-    """What was written. `boxes` counts the input's usable ones, and `unusable` the others."""
+    """What was written. `boxes` counts the input's usable ones, and `unusable` the others.
+
+    `maps` has the final map of each world that had poses.
+    """
 
     output: Path
     model: str
@@ -67,13 +73,17 @@ class RefineResult:
     relabelled: int = 0
     unusable: int = 0
     notes: list[str] = field(default_factory=list)
+    maps: list[ObjectMap] = field(default_factory=list)
+    map_files: list[Path] = field(default_factory=list)
 
     def __str__(self) -> str:
         unusable = f", {self.unusable} unusable" if self.unusable else ""
+        objects = sum(len(found.objects) for found in self.maps)
+        names = ", ".join(map(str, self.map_files))
         return (
             f"Wrote {self.output}: {self.frames} frames, {self.kept} of {self.boxes} boxes kept, "
             f"{self.relabelled} relabelled{unusable} (model {self.model})."
-        )
+        ) + (f" Wrote {objects} mapped objects to {names}." if names else "")
 
 
 def refine_file(
@@ -82,22 +92,43 @@ def refine_file(
     settings: RefinerSettings | None = None,
     inputs: Inputs | None = None,
     *,
+    objects: Path | str | None = None,
     progress: Progress = silent,
     **changes: Any,
 ) -> RefineResult:
     """Refine a result file or a bag into another. Keywords change single settings.
 
-    refine_file("recording", "refined", class_ids="coco_index")
+    refine_file("recording", "refined", class_ids="coco_index", objects="map.json")
     """
     source, output, inputs = Path(source), Path(output), inputs or Inputs()
     settings = replace(settings or RefinerSettings(), **changes)
-    protect_inputs(output, source, *_files_read(settings, inputs))
+    inputs = replace(
+        inputs,
+        extras=inputs.extras.numbered_by(settings.second_class_ids, settings.second_label_file),
+    )
+    read = [source, *_files_read(settings, inputs)]
+    protect_inputs(output, *read)
+    if objects:
+        if Path(objects).resolve().is_relative_to(output.resolve()):
+            raise InputError(f"--objects {objects} would be part of -o {output}. Put it elsewhere.")
+        check_map_file(Path(objects), read)
     refine = _CountingRefiner(settings, source, output)
     if is_results(source):
         _refine_results(source, output, refine, inputs, progress)
     else:
         _refine_bag(source, output, refine, inputs, progress)
-    return refine.result
+    result = refine.result
+    result.maps = refine.maps.finish()
+    if objects:
+        if not (result.maps and refine.had_depth):
+            log.warning(
+                "%s: the map is empty, as it needs a stream with depth and poses: --images and "
+                "--depth-dir for a result file, or depth, camera_info and tf in a bag.",
+                source.name,
+            )
+        maps = result.maps or [ObjectMap(frame_id="", objects=[])]
+        result.map_files = write_maps(Path(objects), maps, [*read, output])
+    return result
 
 
 def refine_files(
@@ -106,26 +137,51 @@ def refine_files(
     settings: RefinerSettings,
     inputs: Inputs,
     *,
+    objects: Path | None = None,
     scheduler: str | None = None,
     workers: int | None = None,
     progress: Progress = silent,
 ) -> BatchResult[RefineResult]:
-    """Refine one source into `output`, or each of several into that folder."""
+    """Refine one source into `output`, or each of several into that folder.
+
+    With several, each one's map is named after `objects` and its output, as in map.monday.json.
+    """
     if len(sources) > 1 or scheduler:
-        settings = portable(settings, "model", "label_file")
+        settings = portable(settings, "model", "label_file", "second_label_file")
+        objects = objects and objects.resolve()
         images, image_dir = (path and path.resolve() for path in (inputs.images, inputs.image_dir))
         inputs = replace(
             inputs, images=images, image_dir=image_dir, extras=inputs.extras.absolute()
         )
-    convert = partial(refine_file, settings=settings, inputs=inputs, progress=progress)
-    depends_on = settings, inputs, *_files_read(settings, inputs)
+    map_of = partial(_map_file, objects, len(sources) > 1)
+    convert = partial(_refine_one, map_of, settings=settings, inputs=inputs, progress=progress)
+    depends_on = settings, inputs, str(objects), *_files_read(settings, inputs)
     return convert_all(
-        convert, sources, output, depends_on, scheduler, workers, progress, is_results
+        *(convert, sources, output, depends_on, scheduler, workers, progress),
+        gives_json=is_results,
+        written_with=partial(_written_maps, map_of),
     )
 
 
+def _refine_one(
+    map_of: Callable[[Path], Path | None], source: Path, output: Path, **options: Any
+) -> RefineResult:
+    return refine_file(source, output, objects=map_of(output), **options)
+
+
+def _map_file(objects: Path | None, one_of_several: bool, output: Path) -> Path | None:
+    if objects and one_of_several:
+        return named_after(objects, output.name.removesuffix(".json"))
+    return objects
+
+
+def _written_maps(map_of: Callable[[Path], Path | None], output: Path) -> list[Path]:
+    return map_files(file) if (file := map_of(output)) else []
+
+
 def _files_read(settings: RefinerSettings, inputs: Inputs) -> list[Path]:
-    names = inputs.images, inputs.image_dir, settings.label_file, model_path(settings.model)
+    label_files = settings.label_file, settings.second_label_file
+    names = inputs.images, inputs.image_dir, *label_files, model_path(settings.model)
     return [Path(name).expanduser() for name in names if name] + inputs.extras.files()
 
 
@@ -134,9 +190,12 @@ class _CountingRefiner:
 
     def __init__(self, settings: RefinerSettings, source: Path, output: Path) -> None:
         self.refiner, self.result = Refiner(settings), RefineResult(output, settings.model)
+        self.maps, self.had_depth = FinalMaps(self.refiner), False
         self._source = source
 
     def __call__(self, frame: Frame) -> Refinement:
+        self.maps.before(frame)
+        self.had_depth |= frame.depth is not None
         refined, total = self.refiner.refine_frame(frame), self.result
         for note in map(str, (*refined.notes, *self._missing(frame))):
             if note not in total.notes and len(total.notes) < _MAX_NOTES:
@@ -200,17 +259,19 @@ def _refined_rows(
                 rows[row] = results.verbatim[row]
             continue
         refined = result.detections
-        for source, labels, scores, track in zip(
+        placed = position_fields(result.boxes_3d, len(refined))
+        for source, labels, scores, track, position in zip(
             result.source.tolist(),
             refined.labels.tolist(),
             refined.scores.tolist(),
             refined.ids.tolist(),
+            placed,
             strict=True,
         ):
             if source >= 0:
                 hypotheses = [p for p in zip(labels, scores, strict=True) if p[0] is not None]
                 row = item.rows[source]
-                rows[row] = results.rewritten(row, hypotheses, track, maker, {})
+                rows[row] = results.rewritten(row, hypotheses, track, maker, position)
         if (new := result.source < 0).any():
             coasted += maker.rows(item.frame.key, refined[new], coasted=True)
     yield from chain((row for row in rows if row is not None), coasted)
@@ -269,9 +330,11 @@ def _bag_rows(
     images = read_listing(listing) if listing else None
     maker = RowMaker(images.names if images else None, refine.refiner.class_name)
     for frame in frames:
-        detections = refine(frame).detections
+        result = refine(frame)
+        detections = result.detections
+        placed = position_fields(result.boxes_3d, len(detections))
         if not images:
-            yield from maker.rows(frame.key, detections, str(frame.key))
+            yield from maker.rows(frame.key, detections, str(frame.key), placed)
         elif image := images.by_name(str(frame.key)):
-            yield from maker.rows(image.id, detections)
+            yield from maker.rows(image.id, detections, own_fields=placed)
     maker.report()
