@@ -50,7 +50,7 @@ def overlay() -> list[Row]:
     rgb = cv2.resize(data.coffee(), FULL_HD)
     small = next(moving_boxes(20, 5))
     boxes = small.boxes_xyxy * np.tile(np.divide(FULL_HD, SIZE_WH), 2)
-    graph = Refiner().refine(Detections(boxes, small.labels, small.scores), FULL_HD).scene_graph()
+    graph = Refiner().refine(Detections(boxes, small.labels, small.scores), FULL_HD).graph
     times = []
     with Rig() as rig:
         route = Route(rig, "image", "detections/image", (Image, Image))

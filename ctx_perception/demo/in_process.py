@@ -22,4 +22,4 @@ def run_demo(folder: Path, detector_name: str = DEFAULT_DETECTOR) -> Iterator[st
     for name, rgb in showcase.photos.items():
         height, width = rgb.shape[:2]
         refinement = refiner.refine(detector.detect(rgb), (width, height))
-        yield showcase.show(name, refinement.scene_graph())
+        yield showcase.show(name, refinement.graph)

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import product
-from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctx_perception.core.scene_graph import SceneGraph
 from ctx_perception.drawing.scene import LINK_COLOUR, MIN_REMOVED_SCORE, Colour, select
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
@@ -76,7 +76,7 @@ def draw_boxes(
 
 
 def annotate(
-    rgb: np.ndarray, scene_graph: dict[str, Any], min_removed_score: float = MIN_REMOVED_SCORE
+    rgb: np.ndarray, scene_graph: SceneGraph, min_removed_score: float = MIN_REMOVED_SCORE
 ) -> np.ndarray:
     """Return a copy of the image with the boxes and the strongest relations of its graph."""
     canvas = _Canvas(rgb)

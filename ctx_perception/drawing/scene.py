@@ -1,6 +1,8 @@
 """What to show of a scene graph, and in which words and colours. Images and markers share it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from ctx_perception.core.scene_graph import Node, SceneGraph
 
 Colour = tuple[int, int, int]
 Point = tuple[float, float]
@@ -45,47 +47,47 @@ class Link(NamedTuple):
 
 
 def select(
-    scene_graph: dict[str, Any], min_removed_score: float = MIN_REMOVED_SCORE
+    scene_graph: SceneGraph, min_removed_score: float = MIN_REMOVED_SCORE
 ) -> tuple[list[Box], list[Link]]:
     """Return the boxes, the most important first, and the strongest relations between them.
 
     A removed box is shown only if the detector gave it at least `min_removed_score`.
     """
-    nodes = scene_graph["nodes"]
-    shown = [node for node in nodes if node["state"] != "removed"]
-    shown.sort(key=lambda node: (node["state"] != "relabelled", -node["score"]))
-    removed = [n for n in nodes if n["state"] == "removed" and n["old_score"] >= min_removed_score]
-    shown += sorted(removed, key=lambda node: -node["old_score"])[:_MAX_REMOVED]
+    nodes = scene_graph.nodes
+    shown = [node for node in nodes if node.state != "removed"]
+    shown.sort(key=lambda node: (node.state != "relabelled", -node.score))
+    removed = [n for n in nodes if n.state == "removed" and n.old_score >= min_removed_score]
+    shown += sorted(removed, key=lambda node: -node.old_score)[:_MAX_REMOVED]
     boxes = {
-        node["index"]: Box(
-            tuple(node["box_xyxy"]),
+        node.index: Box(
+            node.box_xyxy,
             caption(node),
-            STATE_COLOURS[node["state"]],
-            node["state"] == "removed",
+            STATE_COLOURS[node.state],
+            node.state == "removed",
         )
         for node in shown
     }
 
     links: dict[int, Link] = {}  # at most one into each box
-    for edge in sorted(scene_graph["edges"], key=lambda edge: -abs(edge["effect"])):
-        if len(links) == _MAX_LINKS or abs(edge["effect"]) < _MIN_EFFECT:
+    for edge in sorted(scene_graph.edges, key=lambda edge: -abs(edge.effect)):
+        if len(links) == _MAX_LINKS or abs(edge.effect) < _MIN_EFFECT:
             break
-        moved, neighbour = boxes.get(edge["source"]), boxes.get(edge["target"])
+        moved, neighbour = boxes.get(edge.source), boxes.get(edge.target)
         # An arrow between two boxes on one object would be too short to read.
-        if moved and neighbour and "overlaps" not in edge["relations"]:
-            relation = next((name for name in _TELLING_RELATIONS if name in edge["relations"]), "")
-            text = f"{relation} {edge['effect']:+.2f}".strip()
-            links.setdefault(edge["source"], Link(neighbour.centre, moved.centre, text))
+        if moved and neighbour and "overlaps" not in edge.relations:
+            relation = next((name for name in _TELLING_RELATIONS if name in edge.relations), "")
+            text = f"{relation} {edge.effect:+.2f}".strip()
+            links.setdefault(edge.source, Link(neighbour.centre, moved.centre, text))
     return list(boxes.values()), list(links.values())
 
 
-def caption(node: dict[str, Any]) -> str:
+def caption(node: Node) -> str:
     """Describe one box. The arrow is ASCII because the fonts of OpenCV 4 and RViz have no other."""
-    if node["state"] == "removed":
-        return f"{node['old_label']} {node['old_score']:.2f} removed"
-    text = f"{node['label']} {node['score']:.2f}"
-    if node["state"] == "relabelled":
-        text = f"{node['old_label']} -> {text}"
-    if node["state"] == "coasted":
+    if node.state == "removed":
+        return f"{node.old_label} {node.old_score:.2f} removed"
+    text = f"{node.label} {node.score:.2f}"
+    if node.state == "relabelled":
+        text = f"{node.old_label} -> {text}"
+    if node.state == "coasted":
         text += " coasted"
-    return f"{text} (out of context)" if node["out_of_context"] else text
+    return f"{text} (out of context)" if node.out_of_context else text

@@ -1,17 +1,17 @@
 """`make demo`: photos through the three nodes, as real processes on ROS 2."""
 
 import argparse
-import json
 import sys
 import time
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
+import msgspec
 import numpy as np
 
 from ctx_perception.core.errors import CtxError
+from ctx_perception.core.scene_graph import SceneGraph
 from ctx_perception.demo import DEMO_FOLDER
 from ctx_perception.demo.showcase import Showcase
 from ctx_perception.formats.detection_array import read_header
@@ -46,9 +46,11 @@ def play(folder: Path, detector: str) -> None:
             images.publish(image_message(rgb, header))
             return stamp_ns
 
-        def results(stamp_ns: int) -> tuple[dict[str, Any], np.ndarray] | None:
-            graph = json.loads(graphs[-1].data) if graphs else {}
-            if drawings and read_header(drawings[-1])[0] == graph.get("stamp_ns") == stamp_ns:
+        def results(stamp_ns: int) -> tuple[SceneGraph, np.ndarray] | None:
+            if not (graphs and drawings):
+                return None
+            graph = msgspec.json.decode(graphs[-1].data, type=SceneGraph)
+            if read_header(drawings[-1])[0] == graph.stamp_ns == stamp_ns:
                 return graph, decode_image(drawings[-1], Image)
             return None
 

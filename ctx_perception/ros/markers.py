@@ -1,7 +1,6 @@
 """A scene graph as RViz markers, on a plane in front of the camera."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from builtin_interfaces.msg import Duration
 from geometry_msgs.msg import Point
@@ -9,6 +8,7 @@ from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from ctx_perception.core.camera import Intrinsics
+from ctx_perception.core.scene_graph import SceneGraph
 from ctx_perception.drawing.scene import LINK_COLOUR, Colour, select
 
 _LIFETIME = 3  # seconds; the scene fades when input stops
@@ -16,7 +16,7 @@ _MAX_BOXES = 100
 
 
 def scene_markers(
-    scene_graph: dict[str, Any], header: Header, camera: Intrinsics, distance: float
+    scene_graph: SceneGraph, header: Header, camera: Intrinsics, distance: float
 ) -> MarkerArray:
     """`header` names the camera's optical frame: x right, y down, z forward."""
     width = camera.size_wh[0] * distance / camera.fx  # of the whole image, in metres

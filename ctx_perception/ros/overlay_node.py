@@ -13,6 +13,7 @@ from visualization_msgs.msg import MarkerArray
 
 from ctx_perception.core.assembly import Assembled
 from ctx_perception.core.errors import InputError
+from ctx_perception.core.scene_graph import VERSION, SceneGraph
 from ctx_perception.drawing.annotate import annotate
 from ctx_perception.ros.assembling_node import AssemblingNode
 from ctx_perception.ros.camera import image_message, make_header
@@ -23,7 +24,7 @@ from ctx_perception.ros.worker import Job
 
 _IMAGE_WAIT_NS = 10**9
 
-GraphFrame = Assembled[dict[str, Any]]
+GraphFrame = Assembled[SceneGraph]
 
 
 class OverlayNode(AssemblingNode):
@@ -56,7 +57,7 @@ class OverlayNode(AssemblingNode):
 
     def _add_graph(self, data: bytes, kind: type) -> None:
         graph = _parse(data)
-        self.assembler.add(graph, graph["stamp_ns"], graph["frame_id"], monotonic_ns())
+        self.assembler.add(graph, graph.stamp_ns, graph.frame_id, monotonic_ns())
 
     def _draw(self, item: GraphFrame) -> None:
         started = monotonic()
@@ -90,10 +91,10 @@ class OverlayNode(AssemblingNode):
     def _publish_image(self, item: GraphFrame, rgb: np.ndarray) -> None:
         graph, (height, width) = item.message, rgb.shape[:2]
         self.warn_if_ambiguous(item)
-        if graph["size_wh"] not in (None, [width, height]):
+        if graph.size_wh not in (None, (width, height)):
             self.diagnostics.warn(
-                f"The boxes belong to an image of {graph['size_wh']} but this one is "
-                f"{[width, height]}. Give this node the image that the detector saw."
+                f"The boxes belong to an image of {graph.size_wh} but this one is "
+                f"{(width, height)}. Give this node the image that the detector saw."
             )
         header = make_header(item.stamp_ns, item.frame_id)
         self._image.publish(image_message(annotate(rgb, graph), header))
@@ -102,12 +103,11 @@ class OverlayNode(AssemblingNode):
         self._settings = settings
 
 
-def _parse(data: bytes) -> dict[str, Any]:
+def _parse(data: bytes) -> SceneGraph:
     try:
-        graph = msgspec.json.decode(deserialize_message(data, String).data)
-        stamped = isinstance(graph["stamp_ns"], int) and isinstance(graph["frame_id"], str)
-        if graph["version"] == 1 and stamped:
+        graph = msgspec.json.decode(deserialize_message(data, String).data, type=SceneGraph)
+        if graph.version == VERSION:
             return graph
-    except (msgspec.DecodeError, TypeError, KeyError):
+    except msgspec.DecodeError:
         pass
     raise InputError("It is not a scene graph of version 1, as this release's context node writes.")

@@ -51,8 +51,8 @@ def test_the_demo_on_real_nodes(detector, tmp_path):
 
 def test_context_gets_no_credit_for_what_the_detectors_own_threshold_removes(tmp_path):
     found = Detections([[50, 50, 200, 300], [300, 50, 400, 150]], ["cup", "bowl"], [0.99, 0.6])
-    graph = Refiner(model="detr_resnet50", min_score=0.6).refine(found, (600, 400)).scene_graph()
-    assert [node["state"] for node in graph["nodes"]] == ["kept", "removed"]
+    graph = Refiner(model="detr_resnet50", min_score=0.6).refine(found, (600, 400)).graph
+    assert [node.state for node in graph.nodes] == ["kept", "removed"]
     said = Showcase(tmp_path, DEFAULT_DETECTOR).show("coffee", graph)
     assert "1 from the detector alone at 0.88, 1 with context" in said and "bowl" not in said
     assert panels_with(tmp_path / "coffee.png", "removed") == [False, False]

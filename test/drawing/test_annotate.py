@@ -1,42 +1,33 @@
 import numpy as np
 import pytest
 
+from ctx_perception.core.scene_graph import Edge, Node, SceneGraph
 from ctx_perception.drawing.annotate import annotate, draw_boxes
 from ctx_perception.drawing.scene import LINK_COLOUR, STATE_COLOURS, select
 
 
 def node(index, box, state="kept", old=("cup", 0.5), new=("cup", 0.75), odd=False):
-    return {
-        "index": index,
-        "box_xyxy": box,
-        "state": state,
-        "old_label": old[0],
-        "old_score": old[1],
-        "label": new[0],
-        "score": new[1],
-        "out_of_context": odd,
-    }
+    return Node(index, "", tuple(box), *old, *new, state, out_of_context=odd)
 
 
-def edge(source, target, effect, *relations):
-    return {"source": source, "target": target, "effect": effect, "relations": relations}
+def graph_of(nodes, edges=()):
+    return SceneGraph(model="test", size_wh=None, nodes=nodes, edges=list(edges))
 
 
 def scene(scale=1.0):
     boxes = np.array([[40, 60, 200, 200], [300, 60, 500, 200], [40, 300, 200, 440]]) * scale
-    return {
-        "nodes": [
-            node(0, boxes[0].tolist(), odd=True),
-            node(1, boxes[1].tolist(), "relabelled", old=("vase", 0.3)),
-            node(2, boxes[2].tolist(), "removed"),
-        ],
-        "edges": [
-            edge(1, 2, 0.1, "co_occurs", "above"),
-            edge(1, 0, 0.2, "co_occurs", "right", "near"),
-            edge(2, 0, -0.5, "overlaps"),
-            edge(0, 1, 0.001, "left"),
-        ],
-    }
+    nodes = [
+        node(0, boxes[0].tolist(), odd=True),
+        node(1, boxes[1].tolist(), "relabelled", old=("vase", 0.3)),
+        node(2, boxes[2].tolist(), "removed"),
+    ]
+    edges = [
+        Edge(1, 2, ["co_occurs", "above"], 0.1),
+        Edge(1, 0, ["co_occurs", "right", "near"], 0.2),
+        Edge(2, 0, ["overlaps"], -0.5),
+        Edge(0, 1, ["left"], 0.001),
+    ]
+    return graph_of(nodes, edges)
 
 
 def painted(rgb, colour):
@@ -55,9 +46,9 @@ def test_captions_say_what_happened_and_only_telling_relations_are_shown():
 
 def test_only_the_strongest_removed_boxes_are_shown():
     nodes = [node(i, [0, 0, 9, 9], "removed", old=("cup", i / 100)) for i in range(50)]
-    boxes, _ = select({"nodes": nodes, "edges": []})
+    boxes, _ = select(graph_of(nodes))
     assert [box.caption[4:8] for box in boxes] == [f"0.{i}" for i in range(49, 39, -1)]
-    boxes, _ = select({"nodes": nodes[:27], "edges": []})
+    boxes, _ = select(graph_of(nodes[:27]))
     assert [box.caption[4:8] for box in boxes] == ["0.26", "0.25"]
 
 
@@ -88,7 +79,7 @@ def test_captions_do_not_cover_each_other():
 @pytest.mark.parametrize("shape", [(1, 1), (7, 901), (33, 21)])
 def test_any_image_box_and_name_can_be_drawn(shape):
     graph = scene(10_000)
-    graph["nodes"].append(node(3, [-1e7, -5, 0, 0], new=("café 杯\udcc8\0" * 9, 1.0)))
+    graph.nodes.append(node(3, [-1e7, -5, 0, 0], new=("café 杯\udcc8\0" * 9, 1.0)))
     drawn = annotate(np.zeros((*shape, 3), np.uint8), graph)
     assert drawn.shape == (*shape, 3) and drawn.any()
     assert not draw_boxes(np.zeros((*shape, 3), np.uint8), [], [], []).any()

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import msgspec
 import numpy as np
 import PIL.Image
 import pytest
@@ -17,6 +18,7 @@ from vision_msgs.msg import Detection2DArray
 from visualization_msgs.msg import Marker, MarkerArray
 
 from ctx_perception.core.labels import COCO_NAME_BY_ID
+from ctx_perception.core.scene_graph import SceneGraph
 from ctx_perception.drawing.annotate import annotate
 from ctx_perception.formats.detection_array import decode
 from ctx_perception.ros.camera import decode_image, image_message, make_header
@@ -120,7 +122,7 @@ def test_the_overlay_draws_each_graph_on_its_own_image_and_only_when_watched(rig
     for redness in (200, 90):
         graph = send(redness)
         drawn = decode_image(answer_to(rig, drawings, graph["stamp_ns"]), Image)
-        assert (drawn == annotate(flat_image(redness), graph)).all()
+        assert (drawn == annotate(flat_image(redness), msgspec.convert(graph, SceneGraph))).all()
 
     clear, *markers = rig.wait(lambda: arrays, "markers")[-1].markers
     assert clear.action == Marker.DELETEALL and len({m.id for m in markers}) == len(markers)
