@@ -24,7 +24,7 @@ def iou(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
 
 
 def iou_of(common: np.ndarray, area: np.ndarray, other_area: np.ndarray) -> np.ndarray:
-    return common / (area + (other_area + _TINY) - common)
+    return common / np.maximum(area + other_area - common, _TINY)
 
 
 def inside_fraction(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:

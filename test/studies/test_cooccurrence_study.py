@@ -50,7 +50,7 @@ def test_batched_counts_equal_a_plain_loop(names):
         for (a, box), (b, other) in itertools.permutations(scene, 2):
             i, j = counts.classes.index(a), counts.classes.index(b)
             met[i, j] = 1
-            pairs[:, i, j] += relations(box[None], other[None])[0, 0]
+            pairs[:, i, j] += paired_relations(box, other)
         together += met
     assert (counts.together == together).all() and (counts.relations == pairs).all()
 

@@ -41,7 +41,7 @@ def test_an_object_goes_to_the_strongest_box_that_reaches_each_threshold():
     scores = np.array([[0.9, 0], [0.8, 0], [0.7, 0.2], [0.6, 0]])
     truth = Truth.plain([[0, 0, 100, 100], [200, 0, 300, 100], [400, 0, 500, 100]], [""] * 3)
     truth = replace(truth, crowd=np.array([False, False, True]))
-    found = hits(Scene.of(boxes, classes, scores, None, 10), truth, np.array([0, 1, 0]))
+    found = hits(Scene(boxes, classes, scores, np.arange(4), None), truth, np.array([0, 1, 0]))
     assert found[0, 0].tolist() == [1] * 5 + [0] * 5
     assert found[1, 0].tolist() == [0] * 5 + [1] * 5
     assert found[2].mean(axis=1).tolist() == [0, 1]
