@@ -1,5 +1,6 @@
 """What to show of a scene graph, and in which words and colours. Images and markers share it."""
 
+from math import hypot
 from typing import NamedTuple
 
 from ctx_perception.core.scene_graph import Node, SceneGraph
@@ -21,13 +22,24 @@ _MAX_REMOVED = 10
 _MAX_LINKS = 4
 _MIN_EFFECT = 0.05  # in log-odds
 _TELLING_RELATIONS = ("above", "below", "left", "right", "near", "far")
+_SPATIAL_RELATIONS = ("on", "inside")
+_ID_CHARACTERS = 4  # a node's ids have 16 digits, and count up in the last
 
 
 class Box(NamedTuple):
+    """A box to draw.
+
+    Attributes:
+        details: Its id and distance, such as "#0042 1.3 m", as far as it has them.
+        relation: Such as "on dining table", or empty.
+    """
+
     xyxy: tuple[float, float, float, float]
     caption: str
     colour: Colour
     removed: bool
+    details: str
+    relation: str
 
     @property
     def centre(self) -> Point:
@@ -58,12 +70,15 @@ def select(
     shown.sort(key=lambda node: (node.state != "relabelled", -node.score))
     removed = [n for n in nodes if n.state == "removed" and n.old_score >= min_removed_score]
     shown += sorted(removed, key=lambda node: -node.old_score)[:_MAX_REMOVED]
+    relations = spatial_relations(scene_graph)
     boxes = {
         node.index: Box(
             node.box_xyxy,
             caption(node),
             STATE_COLOURS[node.state],
             node.state == "removed",
+            "" if node.state == "removed" else details(node),
+            relations.get(node.index, ""),
         )
         for node in shown
     }
@@ -91,3 +106,24 @@ def caption(node: Node) -> str:
     if node.state == "coasted":
         text += " coasted"
     return f"{text} (out of context)" if node.out_of_context else text
+
+
+def details(node: Node) -> str:
+    """Give a box's id, and its straight-line distance from the camera."""
+    distance = f"{hypot(*node.position):.1f} m" if node.position else ""
+    return f"{short_id(node.id)} {distance}".strip()
+
+
+def short_id(object_id: str) -> str:
+    return f"#{object_id[-_ID_CHARACTERS:]}" if object_id else ""
+
+
+def spatial_relations(scene_graph: SceneGraph) -> dict[int, str]:
+    """Say what carries or encloses each box, by its index."""
+    labels = {node.index: node.label for node in scene_graph.nodes}
+    return {
+        edge.source: f"{name} {labels[edge.target]}"
+        for edge in scene_graph.edges
+        for name in _SPATIAL_RELATIONS
+        if name in edge.relations and edge.target in labels
+    }

@@ -73,7 +73,7 @@ def test_captions_do_not_cover_each_other():
     blank, box = np.zeros((480, 640, 3), np.uint8), [100, 100, 400, 400]
     alone = draw_boxes(blank, [box], ["first"], colours[:1])
     both = draw_boxes(blank, [box, box], ["first", "second"], colours)
-    assert (both[:98] == alone[:98]).all() and painted(both[104:110, 104:130], colours[1]).any()
+    assert (both[:98, :200] == alone[:98, :200]).all() and painted(both[:98], colours[1]).any()
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (7, 901), (33, 21)])
@@ -83,3 +83,27 @@ def test_any_image_box_and_name_can_be_drawn(shape):
     drawn = annotate(np.zeros((*shape, 3), np.uint8), graph)
     assert drawn.shape == (*shape, 3) and drawn.any()
     assert not draw_boxes(np.zeros((*shape, 3), np.uint8), [], [], []).any()
+
+
+def test_ids_distances_and_relations_are_given_for_published_boxes():
+    graph = scene()
+    graph.nodes[0].id, graph.nodes[0].position = "1799076300000042", (0.3, 0.0, 0.4)
+    graph.nodes[1].id, graph.nodes[1].label, graph.nodes[2].id = "7", "dining table", "8"
+    graph.edges = [Edge(0, 1, ["smaller", "on"], 0.0), Edge(1, 99, ["inside"], 0.0)]
+    boxes, _ = select(graph)
+    said = [(box.details, box.relation) for box in boxes]
+    assert said == [("#7", ""), ("#0042 0.5 m", "on dining table"), ("", "")]
+    blank = np.zeros((480, 640, 3), np.uint8)
+    above = [painted(annotate(blank, g), STATE_COLOURS["kept"])[:58] for g in (scene(), graph)]
+    assert above[1].any(axis=1).sum() > 2 * above[0].any(axis=1).sum()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_captions_keep_off_small_objects(seed):
+    low = np.random.default_rng(seed).integers(0, (300, 200), (6, 2))
+    boxes = np.hstack([low, low + 20])
+    blank, colours = np.zeros((480, 640, 3), np.uint8), [(200, 0, 0)] * len(boxes)
+    bare = draw_boxes(blank, boxes, [""] * len(boxes), colours)
+    written = (draw_boxes(blank, boxes, ["cell phone 0.99"] * len(boxes), colours) != bare).any(2)
+    assert written.sum() > 5000
+    assert all(written[y1:y2, x1:x2].mean() < 0.25 for x1, y1, x2, y2 in boxes)
