@@ -53,6 +53,10 @@ def evaluate(
     model: Annotated[
         str | None, typer.Option(help="Refine on the fly, with a bundled model or a model file.")
     ] = None,
+    raw_threshold: Annotated[
+        float | None,
+        typer.Option(metavar="S", help="Also score the detector at the threshold that you run."),
+    ] = None,
     report: Report = None,
     as_json: AsJson = False,
     tune: Annotated[
@@ -87,7 +91,8 @@ def evaluate(
     from ctx_perception.evaluation.collect import Reading
     from ctx_perception.evaluation.parameter_file import check_parameter_file, write_parameters
     from ctx_perception.evaluation.run import evaluate_files
-    from ctx_perception.evaluation.summary import change_tables, overview, stream_tables, verdict
+    from ctx_perception.evaluation.summary import change_tables, overview, stream_tables
+    from ctx_perception.evaluation.verdict import verdict
     from ctx_perception.formats.extras import Extras
     from ctx_perception.formats.labels import read_labels, read_listing
     from ctx_perception.refiner.class_map import ClassMap
@@ -125,6 +130,7 @@ def evaluate(
         reading,
         refine=model is not None or settings != only_reading or extras != Extras(),
         tune=tune is not None,
+        raw_threshold=raw_threshold,
         pool=pool,
         scheduler=scheduler,
         workers=workers,
@@ -144,7 +150,8 @@ def evaluate(
     if as_json:
         print_json(summary)
     else:
-        print_text(verdict(summary)[0])
+        for line in verdict(summary)[0]:
+            print_text(line)
         print_tables(overview(summary) + stream_tables(summary))
         if not labels:
             print_tables(change_tables(summary, _CLASSES_ON_SCREEN))

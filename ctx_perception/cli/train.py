@@ -1,7 +1,7 @@
 """`ctx-perception train`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,6 +17,9 @@ from ctx_perception.cli.options import (
 from ctx_perception.cli.results import AsJson, check_outputs, named_files, print_json, print_tables
 from ctx_perception.models.catalog import DEFAULT_BACKBONE
 from ctx_perception.refiner.settings import RefinerSettings
+
+if TYPE_CHECKING:
+    from ctx_perception.core.frames import LabelledSet
 
 _READ_BY_TRAINING = (
     "protected_classes",
@@ -81,18 +84,36 @@ def train(
         draft.write_bytes(trained.content)
 
     if as_json:
-        results = [{"name": side, **figures} for side, figures in trained.held_out.items()]
-        print_json({"results": results, "helps": trained.helps})
+        sides = {side: {"name": side, **figures} for side, figures in trained.held_out.items()}
+        tuned = sides.pop("tuned", None)
+        print_json({"results": list(sides.values()), "tuned": tuned, "helps": trained.helps})
     else:
         rows: list[list[Cell]] = [
             [side, *figures.values()] for side, figures in trained.held_out.items()
         ]
-        note = "Three-fold cross-validation. False positives are at raw's recall at a score of 0.5."
+        note = (
+            "Three-fold cross-validation. Tuned is raw with the NMS that does best on each fold. "
+            "False positives are at raw's recall at a score of 0.5."
+        )
         print_tables([Table("Held-out frames", ["", *held_out.FIGURES], rows, note)])
     if trained.helps:
         say(f"Wrote {output}.")
     else:
         say(
             f"The fit does not beat raw on held-out frames, so {output} keeps the detector's own "
-            "scores and labels. Label more frames, or use the generic model."
+            f"scores and labels. {_advice(data)}"
         )
+
+
+def _advice(data: "LabelledSet") -> str:
+    """The generic model knows COCO's classes and no others."""
+    from ctx_perception.core.labels import COCO_NAMES, canonical
+
+    labels = [canonical(label) for truth in data.truths for label in truth.labels]
+    coco = set(map(canonical, COCO_NAMES))
+    if 2 * sum(label in coco for label in labels) > len(labels):
+        return "Label more frames, or use the generic model, which knows most of these objects."
+    return (
+        "The generic model does not know most of these classes either, so only more labelled "
+        "frames can give them scene context. History, depth and the map need no training."
+    )

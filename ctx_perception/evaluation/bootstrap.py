@@ -1,4 +1,4 @@
-"""A paired bootstrap interval on the gain in AP, so that noise is called noise."""
+"""A paired bootstrap interval on a gain in AP or F1, so that noise is called noise."""
 
 import math
 from collections import Counter
@@ -16,12 +16,13 @@ BLOCK_NS = 3 * 10**9
 UNSTAMPED_BLOCK_FRAMES = 90
 ENOUGH_CLIPS = 20
 FEWEST_UNITS = 8
+RESAMPLES = 500
 _VALUES_AT_ONCE = 20_000_000
 
 
 @dataclass(frozen=True)
 class Gain:
-    """Refined AP less raw AP, with its 95% interval: NaN with under FEWEST_UNITS units."""
+    """A version's figure less its baseline's, with a 95% interval: NaN with too few units."""
 
     gain: float
     low: float
@@ -65,7 +66,7 @@ def ap_gain(
     raw: Matching,
     refined: Matching,
     units: np.ndarray | None = None,
-    resamples: int = 500,
+    resamples: int = RESAMPLES,
     seed: int = 0,
 ) -> Gain:
     """Compare two matchings of the same frames. `units` numbers the frames drawn together."""
@@ -74,8 +75,7 @@ def ap_gain(
         units = np.arange(raw.objects.frame_count)
     distinct, units = np.unique(units, return_inverse=True)
     count = len(distinct)
-    with_objects = len(np.unique(units[raw.objects.frames[raw.objects.required]]))
-    if with_objects < FEWEST_UNITS:
+    if np.count_nonzero(_objects_by_unit(raw, units, count)) < FEWEST_UNITS:
         return Gain(gain, math.nan, math.nan, count)
 
     random = np.random.default_rng(seed)
@@ -89,3 +89,29 @@ def ap_gain(
         gains.append(mean_known(difference.reshape(len(weights), -1)))
     low, high = np.nanpercentile(np.concatenate(gains), [2.5, 97.5])
     return Gain(gain, float(low), float(high), count)
+
+
+def f1_gain(baseline: Matching, version: Matching, units: np.ndarray, seed: int = 0) -> Gain:
+    """Compare the F1 of two matchings of published boxes. `units` number from 0 without gaps."""
+    count = int(units.max()) + 1
+    objects = _objects_by_unit(baseline, units, count)
+    draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    weights = np.vstack((np.ones(count), draws))  # the data as they are come first
+
+    def f1(matching: Matching) -> np.ndarray:
+        found, shown = (
+            np.bincount(units[matching.boxes.frames[rows]], minlength=count)
+            for rows in (matching.right, matching.judged)
+        )
+        return 200 * (weights @ found) / np.maximum(weights @ (shown + objects), 1)
+
+    gains = f1(version) - f1(baseline)
+    if np.count_nonzero(objects) < FEWEST_UNITS:
+        return Gain(float(gains[0]), math.nan, math.nan, count)
+    low, high = np.percentile(gains[1:], [2.5, 97.5])
+    return Gain(float(gains[0]), float(low), float(high), count)
+
+
+def _objects_by_unit(matching: Matching, units: np.ndarray, count: int) -> np.ndarray:
+    objects = matching.objects
+    return np.bincount(units[objects.frames[objects.required]], minlength=count)

@@ -16,6 +16,7 @@ from ctx_perception.core.progress import Progress, silent
 from ctx_perception.evaluation.align import BagAligner, ResultAligner
 from ctx_perception.evaluation.evidence import Evidence, LabelledFrame, Output, Tally
 from ctx_perception.evaluation.relabelling import source_rows
+from ctx_perception.evaluation.track_log import CameraPaths, RecordedMap
 from ctx_perception.formats.bags.frames import RAW, beside
 from ctx_perception.formats.class_names import Numbering
 from ctx_perception.formats.coco_results import is_results
@@ -24,6 +25,7 @@ from ctx_perception.formats.image_list import ImageList
 from ctx_perception.formats.labels import Labels
 from ctx_perception.formats.sources import has_refined, read_frames
 from ctx_perception.refiner.class_map import ClassMap
+from ctx_perception.refiner.final_maps import FinalMaps
 from ctx_perception.refiner.refinement import Refinement
 from ctx_perception.refiner.refiner import Refiner
 from ctx_perception.refiner.settings import RefinerSettings
@@ -114,9 +116,13 @@ def collect(versions: Versions, reading: Reading, progress: Progress = silent) -
     name_of = lru_cache(limits.MAX_CLASSES)(ClassMap((), reading.settings).name)
     evidence = Evidence(versions.names(), [Tally() for _ in versions.names()])
     notes: dict[str, None] = {}
-    seen, skipped = set(), 0
+    seen, skipped, recording = set(), 0, os.path.abspath(versions.raw)
+    maps, paths = FinalMaps(refiners[-1]) if refiners else None, CameraPaths()
     to_refine = any(settings.iterations for settings in versions.variants)
     for frame in progress(reading.frames(versions.raw, to_refine), "Frames"):
+        if maps:
+            maps.before(frame)
+            paths.add(frame)
         refinements = [refiner.refine_frame(frame) for refiner in refiners]
         recorded = [found for f in aligners if (found := f.take(frame)) is not None]
         if len(recorded) < len(aligners):
@@ -134,11 +140,11 @@ def collect(versions: Versions, reading: Reading, progress: Progress = silent) -
 
         evidence.frame_count += 1
         for tally, output in zip(evidence.tallies, outputs, strict=True):
-            tally.add(frame, raw, output)
+            tally.add(recording, frame, raw, output)
         truth = reading.labels.truth(frame) if reading.labels else None
         if truth is not None and frame.key not in seen:  # a looped recording repeats its frames
             seen.add(frame.key)
-            place = os.path.abspath(versions.raw), frame.key, frame.camera, frame.stamp_ns
+            place = recording, frame.key, frame.camera, frame.stamp_ns
             evidence.labelled.append(LabelledFrame(*place, bool(frame.load_image), truth, outputs))
 
     for path, aligner in zip(versions.others, aligners, strict=True):
@@ -148,6 +154,11 @@ def collect(versions: Versions, reading: Reading, progress: Progress = silent) -
                 "refined versions of them; for separate recordings, add --pool."
             )
     evidence.notes = list(notes)
+    evidence.maps = [
+        RecordedMap(recording, found, paths.of(found.frame_id))
+        for found in (maps.finish() if maps else ())
+        if found.objects
+    ]
     if skipped:
         evidence.notes.append(
             f"{skipped} frames of {versions.raw.name} have no refined version and are left out."
@@ -161,25 +172,32 @@ def _leading(detections: Detections, path: Path, name_of: Callable[[str], str]) 
         labels, scores = detections.labels[:, 0], detections.scores[:, 0].copy()
     else:
         labels, scores = detections.best_labels, detections.best_scores
-    return _named(detections.boxes_xyxy, labels, scores, name_of)
+    return _named(detections.boxes_xyxy, labels, scores, detections.ids, name_of)
 
 
 def _named(
-    boxes_xyxy: np.ndarray, labels: np.ndarray, scores: np.ndarray, name_of: Callable[[str], str]
+    boxes_xyxy: np.ndarray,
+    labels: np.ndarray,
+    scores: np.ndarray,
+    ids: np.ndarray,
+    name_of: Callable[[str], str],
 ) -> Detections:
     names = np.array(list(map(name_of, labels.tolist())), object)
-    ids = np.full(len(names), "", object)
     return Detections.unchecked(boxes_xyxy, names[:, None], scores[:, None], ids)
 
 
 def _output(refinement: Refinement, name_of: Callable[[str], str]) -> Output:
     """Keep the removed boxes in the ranking: AP would otherwise measure `min_score`."""
     coasted = refinement.detections[refinement.source < 0]
+    source = np.concatenate([np.arange(len(refinement.raw)), np.full(len(coasted), -1)])
+    kept = np.concatenate([refinement.kept, np.ones(len(coasted), bool)])
+    ids = np.full(len(kept), "", object)
+    ids[kept] = refinement.detections.ids
     ranked = _named(
         np.concatenate([refinement.raw.boxes_xyxy, coasted.boxes_xyxy]),
         np.concatenate([refinement.labels, coasted.best_labels]),
         np.concatenate([refinement.scores, coasted.best_scores]),
+        ids,
         name_of,
     )
-    source = np.concatenate([np.arange(len(refinement.raw)), np.full(len(coasted), -1)])
-    return Output(ranked, source, np.concatenate([refinement.kept, np.ones(len(coasted), bool)]))
+    return Output(ranked, source, kept)

@@ -10,6 +10,7 @@ from ctx_perception.core.frames import Frame, Truth
 from ctx_perception.evaluation.ranking import REFERENCE_THRESHOLD
 from ctx_perception.evaluation.relabelling import relabelled_rows
 from ctx_perception.evaluation.temporal import Flicker
+from ctx_perception.evaluation.track_log import RecordedMap, TrackLog
 
 CHANGES = ("boxes", "removed", "confident removed", "relabelled from", "relabelled to", "added")
 
@@ -63,8 +64,9 @@ class Tally:
 
     changes: dict[str, dict[str, int]] = field(default_factory=lambda: {c: {} for c in CHANGES})
     flicker: Flicker = field(default_factory=Flicker)
+    tracks: TrackLog = field(default_factory=TrackLog)
 
-    def add(self, frame: Frame, raw: Detections, output: Output) -> None:
+    def add(self, recording: str, frame: Frame, raw: Detections, output: Output) -> None:
         published, source = output.published, output.source[output.kept]
         old, new = raw.best_labels, published.best_labels
         removed = np.ones(len(raw), bool)
@@ -83,10 +85,12 @@ class Tally:
         if frame.stamp_ns is not None:
             shown = published[published.best_scores >= REFERENCE_THRESHOLD]
             self.flicker.add(shown, frame.stamp_ns, frame.camera)
+            self.tracks.add(recording, frame, frame.stamp_ns, published)
 
     def absorb(self, other: "Tally") -> None:
         for change, counts in other.changes.items():
             self._count(change, counts.items())
+        self.tracks.absorb(other.tracks)
         self.flicker.boxes += other.flicker.boxes
         self.flicker.steps += other.flicker.steps
         self.flicker.blinks += other.flicker.blinks
@@ -100,13 +104,17 @@ class Tally:
 
 @dataclass
 class Evidence:
-    """All that is needed to compare versions of the same frames. The first version is raw."""
+    """All that is needed to compare versions of the same frames. The first version is raw.
+
+    `maps` are those of the last version, where that was refined on the fly.
+    """
 
     names: list[str]
     tallies: list[Tally]
     frame_count: int = 0
     labelled: list[LabelledFrame] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    maps: list[RecordedMap] = field(default_factory=list)
 
     @classmethod
     def pooled(cls, parts: Sequence["Evidence"]) -> "Evidence":
@@ -115,6 +123,7 @@ class Evidence:
         for part in parts:
             whole.frame_count += part.frame_count
             whole.labelled += part.labelled
+            whole.maps += part.maps
             whole.notes += [note for note in part.notes if note not in whole.notes]
             for total, tally in zip(whole.tallies, part.tallies, strict=True):
                 total.absorb(tally)

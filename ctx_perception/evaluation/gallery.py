@@ -1,7 +1,8 @@
 """Images of the frames that refining helped and hurt the most."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,7 @@ from ctx_perception.core.errors import InputError
 from ctx_perception.evaluation.bootstrap import resampling_units
 from ctx_perception.evaluation.collect import Reading
 from ctx_perception.evaluation.comparison import Comparison
-from ctx_perception.evaluation.evidence import LabelledFrame
 from ctx_perception.evaluation.matching import Matching
-from ctx_perception.evaluation.ranking import Ranking
 from ctx_perception.reporting.page import Gallery
 
 log = logging.getLogger(__name__)
@@ -22,11 +21,10 @@ _RIGHT, _WRONG, _MISSED = (40, 190, 90), (235, 60, 50), (255, 200, 40)
 
 
 class _Shown:
-    """One version's boxes at its own best threshold."""
+    """One version's boxes at or above a threshold."""
 
-    def __init__(self, matching: Matching) -> None:
+    def __init__(self, matching: Matching, threshold: float) -> None:
         self.matching = matching
-        threshold = Ranking(matching).best_f1().threshold
         self.shown = matching.judged & (matching.boxes.scores >= threshold)
         frames, count = matching.boxes.frames, matching.objects.frame_count
         self.right = np.bincount(frames[self.shown & matching.right], minlength=count)
@@ -53,15 +51,16 @@ class _Shown:
 
 
 def galleries(comparison: Comparison, reading: Reading) -> list[Gallery]:
-    """Compare raw with the last version, where there are labels and images."""
-    if len(comparison.matchings) < 2:
+    """Compare the tuned detector with the last version, where there are labels and images."""
+    if comparison.tuned is None or len(comparison.matchings) < 2:
         return []
     frames = comparison.frames
     if reading.image_dir and not any(frame.has_image for frame in frames):
         log.warning(
             "%s has none of the labelled images, so there is no gallery.", reading.image_dir
         )
-    before, after = _Shown(comparison.matchings[0]), _Shown(comparison.matchings[-1])
+    tuned, last = comparison.tuned, comparison.published
+    before, after = _Shown(tuned.matching, tuned.threshold), _Shown(last, 0.0)
     improvement = (after.right - after.wrong) - (before.right - before.wrong)
     improvement *= [frame.has_image for frame in frames]
     units = resampling_units([frame.as_frame() for frame in frames])
@@ -69,10 +68,8 @@ def galleries(comparison: Comparison, reading: Reading) -> list[Gallery]:
         "Biggest wins": _extremes(improvement, units),
         "Worst mistakes": _extremes(-improvement, units),
     }
-    images = {
-        index: _side_by_side(rgb, index, before, after)
-        for index, rgb in _load([i for group in chosen.values() for i in group], frames, reading)
-    }
+    places = {i: (frames[i].recording, frames[i].key) for group in chosen.values() for i in group}
+    images = {i: _side_by_side(rgb, i, before, after) for i, rgb in load_images(places, reading)}
 
     def caption(index: int) -> str:
         return (
@@ -81,8 +78,8 @@ def galleries(comparison: Comparison, reading: Reading) -> list[Gallery]:
         )
 
     note = (
-        f"Raw on the left and {comparison.evidence.names[-1]} on the right, each at its threshold "
-        "of best F1. Green is right, red is wrong, and yellow is an object that only the other "
+        f"The tuned detector on the left and {comparison.evidence.names[-1]} on the right, as "
+        "published. Green is right, red is wrong, and yellow is an object that only the other "
         "side finds."
     )
     return [
@@ -100,17 +97,23 @@ def _extremes(values: np.ndarray, units: np.ndarray) -> list[int]:
     return list(best.values())[:IMAGES]
 
 
-def _load(
-    indices: Sequence[int], frames: Sequence[LabelledFrame], reading: Reading
+def load_images(
+    places: Mapping[int, tuple[str, int | str]], reading: Reading
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Read the recordings again: keeping every labelled image would fill the memory."""
-    for recording in dict.fromkeys(frames[index].recording for index in indices):
-        wanted = {frames[i].key: i for i in indices if frames[i].recording == recording}
+    """Yield each number with the image of its recording and frame key.
+
+    The recordings are read again: keeping every image would fill the memory.
+    """
+    by_recording: dict[str, dict[int | str, list[int]]] = defaultdict(dict)
+    for index, (recording, key) in places.items():
+        by_recording[recording].setdefault(key, []).append(index)
+    for recording, wanted in by_recording.items():
         try:
             for frame in reading.frames(Path(recording)):
-                if (index := wanted.pop(frame.key, None)) is not None and frame.load_image:
+                if (indices := wanted.pop(frame.key, None)) and frame.load_image:
                     try:
-                        yield index, frame.load_image()
+                        rgb = frame.load_image()
+                        yield from ((index, rgb) for index in indices)
                     except InputError as error:
                         log.warning("An image is left out of the report: %s", error)
                 if not wanted:

@@ -53,6 +53,11 @@ class Matching:
         """(N,): the object that each box claims at IoU 0.5, or -1."""
         return self._claims_any_size[0]
 
+    @property
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The box and the object of each pair of one class that overlaps enough, best box first."""
+        return self._pair_boxes, self._pair_objects
+
     @cached_property
     def right(self) -> np.ndarray:
         """(N,): at IoU 0.5, the box is the first to find a required object."""

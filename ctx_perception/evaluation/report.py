@@ -6,6 +6,7 @@ from pathlib import Path
 from ctx_perception.evaluation.collect import Reading
 from ctx_perception.evaluation.comparison import Comparison
 from ctx_perception.evaluation.gallery import galleries
+from ctx_perception.evaluation.map_report import track_blocks
 from ctx_perception.evaluation.ranking import Ranking
 from ctx_perception.evaluation.results import Summary
 from ctx_perception.evaluation.summary import (
@@ -13,12 +14,12 @@ from ctx_perception.evaluation.summary import (
     class_table,
     overview,
     stream_tables,
-    verdict,
 )
+from ctx_perception.evaluation.verdict import verdict
 from ctx_perception.reporting.page import Block, Plot, Text, new_figure, write_page
 
 _CURVE_POINTS = 600
-RAW_COLOUR = "#687385"
+RAW_COLOUR, TUNED_COLOUR = "#a9b1bd", "#2b3340"
 
 
 def write_report(
@@ -31,14 +32,16 @@ def write_report(
     blocks: list[Block] = []
     if summary.notes:
         blocks.append(Text("Notes", summary.notes))
+    tables = [*overview(summary), *stream_tables(summary)]
+    tracks = track_blocks(comparison.evidence, reading)
     if comparison.matchings:
-        blocks.append(_curves(comparison))
-    blocks += [*overview(summary), *stream_tables(summary)]
-    if comparison.matchings:
-        blocks.append(class_table(summary))
+        blocks += [tables[0], _curves(comparison), *tracks, *tables[1:], class_table(summary)]
+    else:
+        blocks += [*tracks, *tables]
     blocks += [*change_tables(summary), *galleries(comparison, reading)]
     more = f" and {len(inputs) - 1} more" if len(inputs) > 1 else ""
-    lead, tone = verdict(summary)
+    lines, tone = verdict(summary)
+    lead = "\n".join(lines)
     write_page(path, f"Evaluation of {inputs[0].resolve().name}{more}", lead, blocks, tone)
 
 
@@ -47,15 +50,18 @@ def _curves(comparison: Comparison) -> Plot:
     trade_off, reliability = figure.subplots(1, 2)
     reliability.plot([0, 100], [0, 100], ":", color="black", linewidth=1)
     lines = []
-    for version, matching in enumerate(comparison.matchings):
-        ranking, colour = Ranking(matching), f"C{version - 1}" if version else RAW_COLOUR
+    assert comparison.tuned
+    (raw, *others), names = comparison.matchings, comparison.evidence.names
+    curves = [(raw, RAW_COLOUR), (comparison.tuned.matching, TUNED_COLOUR)]
+    for matching, colour in curves + [(other, f"C{n}") for n, other in enumerate(others)]:
+        ranking = Ranking(matching)
         recall, precision = ranking.curve()
         step = -max(1, len(recall) // _CURVE_POINTS)
         lines += trade_off.plot(recall[::step], precision[::step], color=colour)
         best = ranking.best_f1()
         trade_off.plot(best.recall, best.precision, "o", color=colour)
         reliability.plot(*ranking.reliability()[1:], "o-", color=colour)
-    trade_off.legend(lines, comparison.evidence.names, loc="lower left")
+    trade_off.legend(lines, [names[0], "tuned", *names[1:]], loc="lower left")
     trade_off.set(xlabel="recall (%)", ylabel="precision (%)")
     reliability.set(xlabel="score (%)", ylabel="boxes that are right (%)")
     for axes in (trade_off, reliability):

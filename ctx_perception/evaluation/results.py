@@ -18,6 +18,7 @@ class Published(Struct, rename=_spaced):
     precision: float
     recall: float
     f1: float = field(name="F1")
+    found: int
     false_positives: int
 
 
@@ -31,6 +32,25 @@ class GainOverRaw(Struct, rename=_spaced):
     units: int
     raw_ap: float = field(name="raw AP")
     raw_cut_to: int | None
+
+
+class GainOverTuned(Struct):
+    """The published boxes' gain in F1 over the tuned detector's, with its 95% interval."""
+
+    f1: float = field(name="F1")
+    low: float
+    high: float
+    verdict: str
+
+
+class TrackLengths(Struct, rename=_spaced):
+    """The ids of published boxes. A track lasts from an id's first box to its last."""
+
+    ids: int
+    ids_per_minute: float
+    median_seconds: float
+    longest_seconds: float
+    ids_under_a_second: int
 
 
 class FlickerRates(Struct, rename=_spaced):
@@ -47,6 +67,9 @@ class VersionResult(
     """The figures of one version. None is one that was not measured, and NaN an undefined one."""
 
     name: str
+    # For a baseline:
+    nms_iou: float | None = field(default=None, name="NMS IoU")
+    raw_threshold: float | None = None
     # With labels:
     ap: float | None = field(default=None, name="AP")
     ap50: float | None = field(default=None, name="AP50")
@@ -68,14 +91,19 @@ class VersionResult(
     # With labelled tracks:
     dropouts: int | None = None
     label_changes: int | None = None
+    idf1: float | None = field(default=None, name="IDF1")
+    id_switches: int | None = None
     # With labels, for a refined version:
     gain: GainOverRaw | None = None
+    over_tuned: GainOverTuned | None = None
     labels: Relabellings | None = None
     # Without labels too:
     boxes: int
     changes: dict[str, int] | None = None
     changes_by_class: dict[str, dict[str, int]] | None = None
     flicker: FlickerRates | None = None
+    tracks: TrackLengths | None = None
+    mapped_objects: int | None = None
 
 
 class TuningResult(Struct):
@@ -87,7 +115,10 @@ class TuningResult(Struct):
 
 
 class Summary(Struct, rename=_spaced, omit_defaults=True):
-    """Every version's figures, raw first. `failed` says why each broken bag was left out."""
+    """Every version's figures, raw first. `failed` says why each broken bag was left out.
+
+    With labels, `tuned` is raw with its best NMS and threshold, and `current` is raw at the user's.
+    """
 
     results: list[VersionResult]
     frames: int
@@ -96,3 +127,5 @@ class Summary(Struct, rename=_spaced, omit_defaults=True):
     notes: list[str]
     failed: dict[str, str]
     tuning: TuningResult | None = None
+    tuned: VersionResult | None = None
+    current: VersionResult | None = None

@@ -33,6 +33,7 @@ def evaluate_files(
     *,
     refine: bool = False,
     tune: bool = False,
+    raw_threshold: float | None = None,
     pool: bool | None = None,
     scheduler: str | None = None,
     workers: int | None = None,
@@ -44,19 +45,24 @@ def evaluate_files(
         paths: Raw detections and then any refined versions of them; or many bags.
         refine: Also refine on the fly, with the settings of `reading`.
         tune: Choose the settings on half of the labelled frames, and report on the other half.
+        raw_threshold: Also score raw at this threshold, as it is run today.
         pool: Whether several bags are separate recordings. None decides by what they hold.
     """
+    if raw_threshold is not None and not (reading.labels and 0 <= raw_threshold <= 1):
+        raise InputError("--raw-threshold is a score from 0 to 1, and needs --labels to judge by.")
     classes = judged_classes(reading)
     run = _Collector(paths, reading, refine or tune, pool, scheduler, workers, progress)
     if not tune:
-        comparison = Comparison(run.collect([reading.settings] if refine else []), classes)
+        comparison = Comparison(
+            run.collect([reading.settings] if refine else []), classes, raw_threshold
+        )
         return comparison.summary(run.failed), comparison
     if reading.labels is None:
         raise InputError("--tune needs --labels to choose by.")
     if run.versions_given:
         raise InputError("--tune takes raw detections only. Leave the refined files out.")
     tuned = tuning.tune(reading.settings, classes, run.collect)
-    comparison = Comparison(tuned.held_out, classes)
+    comparison = Comparison(tuned.held_out, classes, raw_threshold)
     chosen = TuningResult(tuned.values(), tuned.chosen_on, tuned.trials)
     return comparison.summary(run.failed, chosen), comparison
 

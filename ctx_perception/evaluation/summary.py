@@ -1,13 +1,12 @@
-"""The figures of `evaluate` as a verdict and tables, for the terminal and the page."""
+"""The figures of `evaluate` as tables, for the terminal and the page."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
-from ctx_perception.evaluation.bootstrap import FEWEST_UNITS
 from ctx_perception.evaluation.evidence import CHANGES
-from ctx_perception.evaluation.results import GainOverRaw, Summary, VersionResult
+from ctx_perception.evaluation.results import Summary, VersionResult
 from ctx_perception.reporting.page import Cell, Table
 
 _ACCURACY = (
@@ -24,75 +23,18 @@ _ROW_NAMES = {
     "dropouts": "dropouts at equal recall",
     "label changes": "label changes at equal recall",
 }
-_VERDICTS = {
-    "better": "is better than raw",
-    "worse": "is worse than raw",
-    "noise": "cannot be told from raw, as the difference is within noise",
-    "too few": "cannot be judged on so few frames",
-}
-
-
-def verdict(summary: Summary) -> tuple[str, str]:
-    """Return the finding in plain words, and "better" or "worse" if all versions agree."""
-    raw, *others = summary.results
-    if not others:
-        scored = "" if raw.ap is None else f"AP is {raw.ap:.2f}. "
-        return f"{scored}There is nothing to compare: add --model generic, or a refined file.", ""
-    if raw.ap is None:
-        changed = " ".join(_what_changed(result) for result in others)
-        return f"{changed} Without --labels, whether that helps is unknown.", ""
-    if summary.tuning and not summary.tuning.settings["iterations"]:
-        return "No setting beat raw, so iterations is 0: the node passes its input through.", ""
-    verdicts = {result.gain.verdict for result in others if result.gain}
-    text = " ".join(_judgement(result, result.gain) for result in others if result.gain)
-    return text, verdicts.pop() if len(verdicts) == 1 else ""
-
-
-def _subject(result: VersionResult) -> str:
-    return result.name.capitalize() if result.name in ("refined", "recorded") else result.name
-
-
-def _judgement(result: VersionResult, gain: GainOverRaw) -> str:
-    interval = f"95% interval {gain.low:+.2f} to {gain.high:+.2f}"
-    if gain.verdict == "too few":
-        interval = f"an interval needs {FEWEST_UNITS} separate images or stretches of video"
-    text = (
-        f"{_subject(result)} {_VERDICTS[gain.verdict]}: AP {gain.raw_ap:.2f} to "
-        f"{result.ap:.2f} ({gain.ap:+.2f}; {interval})."
-    )
-    if gain.raw_cut_to is not None:
-        text += " It has lost its faint boxes, so raw is cut to as many of each class."
-    return text
-
-
-def _what_changed(result: VersionResult) -> str:
-    changes = result.changes or {}
-    return (
-        f"{_subject(result)} removes {changes['removed']} of {changes['boxes']} boxes "
-        f"({changes['confident removed']} that scored 0.5 or more) and relabels "
-        f"{changes['relabelled from']}."
-    )
+_PUBLISHED = ("found", "false positives", "precision", "recall", "F1", "AP")
 
 
 def overview(summary: Summary) -> list[Table]:
     """The tables that fit on a screen. Rows are named as the figures are in JSON."""
     results, tables = summary.results, []
     columns = ["", *(result.name for result in results)]
-    if results[0].ap is not None:
-        figures = {name: values for name, *values in _rows(results)}
-        rows = [[_ROW_NAMES.get(n, n), *figures[n]] for n in _ACCURACY if n in figures]
-        note = (
-            f"{summary.objects} objects in {summary.labelled_frames} labelled frames, of "
-            f"{summary.frames} read. Fractions are in percent. Equal recall is raw's at score 0.5."
-        )
-        tables.append(Table("Accuracy", columns, rows, note))
-        rows = _rows([result.published for result in results])
-        rows += _rows([result.labels for result in results], "labels ")
-        note = (
-            "Only the boxes that are output. When refining on the fly, the table above also ranks "
-            "those that min_score removes."
-        )
-        tables.append(Table("As published", columns, rows, note))
+    if summary.tuned:
+        tables += [_published_table(summary, summary.tuned), _ranking_table(summary, summary.tuned)]
+    if rows := _rows([result.tracks for result in results]):
+        note = f"The ids of published boxes, over all {summary.frames} frames."
+        tables.append(Table("Tracks", columns, rows, note))
     if rows := _rows([result.flicker for result in results]):
         note = (
             f"Boxes that score 0.5 or more, over all {summary.frames} frames. A blink is a box "
@@ -110,6 +52,32 @@ def overview(summary: Summary) -> list[Table]:
         note = f"Chosen on {tuning.frames} labelled frames. The figures above are from the rest."
         tables.append(Table("Settings tried", ["setting", "value", "AP", ""], rows, note))
     return tables
+
+
+def _published_table(summary: Summary, tuned: VersionResult) -> Table:
+    """Raw with all its faint boxes is not what anybody runs, so it stands here only if alone."""
+    shown = [*filter(None, [summary.current]), tuned, *(summary.results[1:] or summary.results)]
+    figures = {name: values for name, *values in _rows([result.published for result in shown])}
+    rows = [["objects found" if name == "found" else name, *figures[name]] for name in _PUBLISHED]
+    rows += [row for row in _rows(shown) if row[0] in ("IDF1", "id switches")]
+    rows += _rows([result.labels for result in shown], "labels ")
+    note = (
+        f"{summary.objects} objects in {summary.labelled_frames} labelled frames, of "
+        f"{summary.frames} read. Fractions are in percent. Tuned is the raw detector with the NMS "
+        "and threshold that do best on these labels."
+    )
+    return Table("As published", ["", *(result.name for result in shown)], rows, note)
+
+
+def _ranking_table(summary: Summary, tuned: VersionResult) -> Table:
+    shown = [summary.results[0], tuned, *summary.results[1:]]
+    figures = {name: values for name, *values in _rows(shown)}
+    rows = [[_ROW_NAMES.get(n, n), *figures[n]] for n in _ACCURACY if n in figures]
+    note = (
+        "Boxes under a threshold or min_score count here too, where they are known. Equal recall "
+        "is raw's at score 0.5."
+    )
+    return Table("As ranked", ["", *(result.name for result in shown)], rows, note)
 
 
 def class_table(summary: Summary) -> Table:

@@ -69,7 +69,7 @@ def _code_digest(package: Path) -> bytes:
 
 def _plain(value: Detections | np.ndarray) -> list[Any]:
     if isinstance(value, Detections):
-        return [value.boxes_xyxy.tolist(), value.labels.tolist(), value.scores.tolist()]
+        return [a.tolist() for a in (value.boxes_xyxy, value.labels, value.scores, value.ids)]
     return [value.dtype.name, value.shape, value.ravel().tolist()]
 
 

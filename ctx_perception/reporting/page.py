@@ -46,11 +46,12 @@ class Plot:
 
 @dataclass(frozen=True)
 class Gallery:
-    """Images as (JPEG bytes, caption)."""
+    """Images as (JPEG bytes, caption). `small` ones stand many to a row."""
 
     title: str
     images: Sequence[tuple[bytes, str]]
     note: str = ""
+    small: bool = False
 
 
 Block = Text | Table | Plot | Gallery
@@ -73,7 +74,7 @@ def write_page(path: Path, title: str, lead: str, blocks: Sequence[Block], tone:
     """Write a page that loads nothing and runs nothing.
 
     Args:
-        lead: The finding, shown first.
+        lead: The finding, shown first. Its later lines are set smaller.
         tone: "better" or "worse" colours it.
     """
     import jinja2

@@ -66,7 +66,7 @@ def test_files_are_compared_with_the_first(capsys, tmp_path):
     assert results[2]["labels"] == {"changed": 10, "fixed": 0, "broken": 10}
     assert results[2]["false positives"] is None
     printed = run(capsys, "evaluate", raw, better, "--labels", labels).out
-    assert printed.startswith("better.json is better than raw: AP 50.00 to 100.00 (+50.00;")
+    assert "Its AP is 100.00 against raw's 50.00 (+50.00;" in printed
 
 
 def test_refining_on_the_fly_ranks_every_box_whatever_min_score_is(capsys, crowded, tmp_path):

@@ -52,7 +52,8 @@ def arguments(tmp_path):
     good, bad = boxes((*real, 0.9), (*stray, 0.1)), boxes((*real, 0.1), (*stray, 0.9))
     truths, names = [truth(real)] * 20, (ODD_CLASS,)
     raw, labels = write_coco(tmp_path, "raw", *as_coco([bad] * 9 + [good] * 11, truths, names))
-    refined, _ = write_coco(tmp_path, ODD_FILE, *as_coco([good] * 19 + [bad], truths, names))
+    published = [good[:1]] * 19 + [bad[1:]]
+    refined, _ = write_coco(tmp_path, ODD_FILE, *as_coco(published, truths, names))
     for number in range(1, 21):
         cv2.imwrite(str(tmp_path / f"{number}.png"), np.full((480, 640, 3), 90, np.uint8))
     pictures = "--image-dir", tmp_path, "--report", tmp_path / "report.html"
@@ -63,8 +64,8 @@ def arguments(tmp_path):
 def test_the_page_stands_alone_and_names_stay_text(capsys, tmp_path, arguments):
     succeed(capsys, *arguments)
     page = open_in_browser(tmp_path)
-    assert page["lead"].startswith(f"{ODD_FILE}.json is better than raw")
-    assert page["headings"][0] == "Precision, recall and reliability"
+    assert page["lead"].startswith(f"{ODD_FILE}.json is better than the tuned detector")
+    assert page["headings"][:2] == ["As published", "Precision, recall and reliability"]
     assert page["headings"][-2:] == ["Biggest wins", "Worst mistakes"]
     assert page["images"] == [["data:image/svg+xml", True]] + [["data:image/jpeg", True]] * 7
     assert {ODD_CLASS, f"{ODD_FILE}.json"} <= set(page["cells"])
