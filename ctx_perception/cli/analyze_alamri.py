@@ -6,20 +6,22 @@ from typing import Annotated
 
 import typer
 
-from ctx_perception.cli.options import Topic, progress, say
+from ctx_perception.cli.options import Topic, numbering_flags, progress, say
 from ctx_perception.cli.results import (
     AsJson,
     Report,
     check_outputs,
+    named_files,
     print_json,
     print_tables,
     print_text,
 )
+from ctx_perception.refiner.settings import RefinerSettings
 
 PAPER_THRESHOLDS = (0.5, 0.6, 0.7)
 
 Tested = Annotated[Path, typer.Argument(help="The detections to test on: a result file or a bag.")]
-Labels = Annotated[Path, typer.Option(metavar="TRUTH", help="Their COCO or VOC labels.")]
+Labels = Annotated[Path, typer.Option(metavar="TRUTH", help="Their COCO, VOC or YOLO labels.")]
 Train = Annotated[Path, typer.Option(metavar="DETECTIONS", help="The detections to train on.")]
 TrainLabels = Annotated[Path, typer.Option(metavar="TRUTH", help="The labels to train on.")]
 Model = Annotated[str, typer.Option(help="Our model: a bundled name or a model file.")]
@@ -29,8 +31,10 @@ Threshold = Annotated[
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds all that is random.")]
 
 
+@numbering_flags
 def paper(
     detections: Tested,
+    settings: RefinerSettings,
     labels: Labels,
     train: Train,
     train_labels: TrainLabels,
@@ -57,9 +61,12 @@ def paper(
     from ctx_perception.studies import paper as study
     from ctx_perception.studies.stills import read_split
 
-    check_outputs([output, report], [detections, labels, train, train_labels, Path(model)])
+    check_outputs(
+        [output, report],
+        [detections, labels, train, train_labels, Path(model), *named_files(settings)],
+    )
     Refiner(model=model)  # a bad model is reported before any training
-    split = read_split(train, train_labels, detections, labels, topic)
+    split = read_split(train, train_labels, detections, labels, settings, topic)
     levels = threshold or PAPER_THRESHOLDS
     result = study.run(
         *split, levels, model, source=train.name, seed=seed, output=output, progress=progress
@@ -69,8 +76,10 @@ def paper(
     _present(study, "The method of Alamri and Pugeault", result, as_json, report)
 
 
+@numbering_flags
 def relations(
     detections: Tested,
+    settings: RefinerSettings,
     labels: Labels,
     train: Train,
     train_labels: TrainLabels,
@@ -84,14 +93,16 @@ def relations(
     from ctx_perception.studies import relations as study
     from ctx_perception.studies.stills import read_split
 
-    check_outputs([report], [detections, labels, train, train_labels])
-    split = read_split(train, train_labels, detections, labels, topic)
+    check_outputs([report], [detections, labels, train, train_labels, *named_files(settings)])
+    split = read_split(train, train_labels, detections, labels, settings, topic)
     result = study.run(*split, threshold, seeds, progress)
     _present(study, "What each family of relations adds", result, as_json, report)
 
 
+@numbering_flags
 def iterations(
     detections: Tested,
+    settings: RefinerSettings,
     labels: Labels,
     train: Train,
     train_labels: TrainLabels,
@@ -108,15 +119,19 @@ def iterations(
     from ctx_perception.studies import iterations as study
     from ctx_perception.studies.stills import read_split
 
-    check_outputs([report], [detections, labels, train, train_labels, Path(model)])
+    check_outputs(
+        [report], [detections, labels, train, train_labels, Path(model), *named_files(settings)]
+    )
     Refiner(model=model)  # a bad model is reported before any training
-    split = read_split(train, train_labels, detections, labels, topic)
+    split = read_split(train, train_labels, detections, labels, settings, topic)
     result = study.run(*split, threshold, model, up_to, seed=seed, progress=progress)
     _present(study, "Accuracy against iterations", result, as_json, report)
 
 
+@numbering_flags
 def out_of_context(
     detections: Tested,
+    settings: RefinerSettings,
     labels: Labels,
     train_labels: Annotated[
         Path, typer.Option(metavar="TRUTH", help="Other labels, to count co-occurrence from.")
@@ -129,12 +144,12 @@ def out_of_context(
     report: Report = None,
 ) -> None:
     """Plant objects in other scenes, and measure how well their fit singles them out."""
-    from ctx_perception.evaluation.class_check import read_checked
     from ctx_perception.studies import out_of_context as study
     from ctx_perception.studies.cooccurrence import count_labels
+    from ctx_perception.studies.stills import read_named
 
-    check_outputs([report], [detections, labels, train_labels, Path(model)])
-    test = read_checked(detections, labels, topic=topic)
+    check_outputs([report], [detections, labels, train_labels, Path(model), *named_files(settings)])
+    test = read_named(detections, labels, settings, topic)
     counts = count_labels(train_labels)
     result = study.run(test, counts, threshold, model, seed=seed, progress=progress)
     _present(study, "Objects out of context", result, as_json, report)

@@ -5,18 +5,28 @@ from typing import Annotated
 
 import typer
 
-from ctx_perception.cli.options import Images, Topic
-from ctx_perception.cli.results import AsJson, Report, check_outputs, print_json, print_tables
+from ctx_perception.cli.options import Images, Topic, numbering_flags
+from ctx_perception.cli.results import (
+    AsJson,
+    Report,
+    check_outputs,
+    named_files,
+    print_json,
+    print_tables,
+)
 from ctx_perception.core.errors import InputError
+from ctx_perception.refiner.settings import RefinerSettings
 
 
+@numbering_flags
 def cooccurrence(
+    settings: RefinerSettings,
     detections: Annotated[
         Path | None,
         typer.Argument(metavar="[DETECTIONS]", help="A COCO result file, label file or bag."),
     ] = None,
     labels: Annotated[
-        Path | None, typer.Option(metavar="TRUTH", help="Count these COCO or VOC labels instead.")
+        Path | None, typer.Option(metavar="TRUTH", help="Count these labels instead.")
     ] = None,
     images: Images = None,
     topic: Topic = None,
@@ -34,11 +44,11 @@ def cooccurrence(
     from ctx_perception.studies import cooccurrence_report
     from ctx_perception.studies.cooccurrence import count_detections, count_labels
 
-    check_outputs([csv, report], [detections, labels, images])
+    check_outputs([csv, report], [detections, labels, images, *named_files(settings)])
     if labels and not detections:
         counts = count_labels(labels)
     elif detections and not labels:
-        counts = count_detections(detections, min_score, images, topic)
+        counts = count_detections(detections, min_score, images, topic, settings)
     else:
         raise InputError("Give one thing to count: DETECTIONS, or --labels TRUTH.")
     if csv:
@@ -48,6 +58,6 @@ def cooccurrence(
         heat_map = cooccurrence_report.heat_map(counts)
         write_page(report, "Co-occurrence", lead, [heat_map, *cooccurrence_report.tables(counts)])
     if as_json:
-        print_json(cooccurrence_report.as_json(counts))
+        print_json(cooccurrence_report.CooccurrenceResult.of(counts))
     else:
         print_tables(cooccurrence_report.tables(counts))

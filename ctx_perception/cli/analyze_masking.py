@@ -52,6 +52,6 @@ def masking(
         lead, blocks = masking_report.finding(studies), masking_report.page_blocks(studies)
         write_page(report, "Masking: what each class owes to the others", lead, blocks)
     if as_json:
-        print_json(masking_report.as_json(studies))
+        print_json(masking_report.MaskingResult.of(studies))
     else:
         print_tables(masking_report.summary_tables(studies))

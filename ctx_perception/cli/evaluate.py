@@ -109,17 +109,19 @@ def evaluate(
         class_ids=settings.class_ids, label_file=settings.label_file, classes=settings.classes
     )
     size_wh, name_of = image_size(image_width, image_height), ClassMap((), settings).name
-    reading = Reading(
-        settings,
-        labels
-        and read_labels(
+    known = None
+    if labels:
+        known = read_labels(
             labels,
             detections=detections[0],
             image_dir=image_dir,
             size_wh=size_wh,
             class_name=name_of,
-        ),
-        images and read_listing(images, detections[0]),
+        )
+    reading = Reading(
+        settings,
+        known,
+        read_listing(images, detections[0]) if images else None,
         image_dir,
         topic,
         size_wh,

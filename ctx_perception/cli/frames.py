@@ -5,13 +5,11 @@ from typing import Annotated
 
 import typer
 
-from ctx_perception.cli.options import ImageTopic, progress, say, settings_flags
+from ctx_perception.cli.options import ImageTopic, numbering_flags, progress, say
 from ctx_perception.refiner.settings import RefinerSettings
 
-_UNUSED = RefinerSettings.specs().keys() - {"class_ids", "label_file"}
 
-
-@settings_flags("settings", RefinerSettings, exclude=_UNUSED)
+@numbering_flags
 def frames(
     bag: Annotated[Path, typer.Argument(metavar="BAG", help="A bag with images.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder.")],

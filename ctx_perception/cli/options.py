@@ -13,6 +13,7 @@ import typer
 
 from ctx_perception.core.errors import SettingError
 from ctx_perception.core.settings import Settings, Spec
+from ctx_perception.refiner.settings import RefinerSettings
 
 T = TypeVar("T")
 _METAVARS = {int: "N", float: "NUMBER", str: "TEXT", tuple: "A,B"}
@@ -105,6 +106,12 @@ def settings_flags(
         return with_flags
 
     return decorate
+
+
+def numbering_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command --class-ids and --label-file; it receives them as `settings`."""
+    others = RefinerSettings.specs().keys() - {"class_ids", "label_file"}
+    return settings_flags("settings", RefinerSettings, exclude=others)(command)
 
 
 def _flag(name: str, spec: Spec) -> inspect.Parameter:

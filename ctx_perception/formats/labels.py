@@ -63,9 +63,8 @@ def read_labels(
     if is_json(path):
         return Labels(*read_coco_labels(path))
     if is_yaml(path):
-        return Labels(
-            *yolo_labels.read_dataset_labels(path, detections and image_names(detections))
-        )
+        wanted = image_names(detections) if detections else None
+        return Labels(*yolo_labels.read_dataset_labels(path, wanted))
     if path.is_dir() and not any(path.rglob("*.[xX][mM][lL]")) and text_files(path):
         return Labels(*yolo_labels.read_folder_labels(path, image_dir, size_wh, class_name))
     if path.is_dir() or path.suffix.lower() == ".xml":

@@ -10,9 +10,13 @@ from ctx_perception.core.errors import InputError
 from ctx_perception.core.labels import canonical
 from ctx_perception.core.relations import RELATIONS, paired_relations
 from ctx_perception.evaluation.tables import positions_in_runs, ranks_in_groups
+from ctx_perception.formats.class_names import Numbering
 from ctx_perception.formats.labels import read_labels
 from ctx_perception.formats.result_writer import holds_labels
 from ctx_perception.formats.sources import read_frames
+from ctx_perception.refiner.class_map import ClassMap
+from ctx_perception.refiner.settings import RefinerSettings
+from ctx_perception.studies.stills import named
 
 MAX_CLASSES = 2000  # the tables grow with its square
 _PAIRS_AT_ONCE = 100_000
@@ -49,18 +53,25 @@ class Cooccurrence:
 
 
 def count_labels(path: Path) -> Cooccurrence:
-    """Count the objects of a COCO or VOC label file."""
+    """Count the objects of a label file."""
     return count_scenes([(t.boxes_xyxy, t.labels) for t in read_labels(path).truths.values()])
 
 
 def count_detections(
-    path: Path, min_score: float, images: Path | None = None, topic: str | None = None
+    path: Path,
+    min_score: float,
+    images: Path | None = None,
+    topic: str | None = None,
+    settings: RefinerSettings | None = None,
 ) -> Cooccurrence:
     """Count the boxes of a result file or bag that reach `min_score`; of a label file, all."""
     if holds_labels(path):
         return count_labels(path)
-    frames = (frame.detections for frame in read_frames(path, images=images, topic=topic))
-    sure = (found[found.best_scores >= min_score] for found in frames)
+    settings = settings or RefinerSettings()
+    numbered = Numbering.of(settings.class_ids, settings.label_file)
+    frames = read_frames(path, images=images, topic=topic, numbered=numbered)
+    name_of = ClassMap((), settings).name
+    sure = (named(f.detections[f.detections.best_scores >= min_score], name_of) for f in frames)
     return count_scenes([(found.boxes_xyxy, found.best_labels) for found in sure])
 
 

@@ -2,8 +2,8 @@
 
 import csv
 from pathlib import Path
-from typing import Any
 
+import msgspec
 import numpy as np
 
 from ctx_perception.core.relations import FAMILIES, RELATIONS
@@ -17,15 +17,20 @@ _ENOUGH_SCENES = 10
 _TELLING = (*FAMILIES["scale"], *FAMILIES["boundary"], *FAMILIES["central"], "overlaps", "near")
 
 
-def as_json(counts: Cooccurrence) -> dict[str, Any]:
-    """Matrices are lists of rows, in the order of `classes`."""
-    return {
-        "classes": counts.classes,
-        "scenes": counts.scenes,
-        "scenes_with": counts.scenes_with.tolist(),
-        "together": counts.together.tolist(),
-        "relations": dict(zip(RELATIONS, counts.relations.tolist(), strict=True)),
-    }
+class CooccurrenceResult(msgspec.Struct):
+    """What `--json` prints. Matrices are lists of rows, in the order of `classes`."""
+
+    classes: tuple[str, ...]
+    scenes: int
+    scenes_with: list[int]
+    together: list[list[int]]
+    relations: dict[str, list[list[int]]]
+
+    @classmethod
+    def of(cls, counts: Cooccurrence) -> "CooccurrenceResult":
+        relations = dict(zip(RELATIONS, counts.relations.tolist(), strict=True))
+        tables = counts.scenes_with.tolist(), counts.together.tolist()
+        return cls(counts.classes, counts.scenes, *tables, relations)
 
 
 def write_csv(counts: Cooccurrence, path: Path) -> None:

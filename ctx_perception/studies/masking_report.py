@@ -1,33 +1,57 @@
 """The masking study as tables, plots and JSON."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from typing import Any
+
+import msgspec
 
 from ctx_perception.reporting.page import Block, Cell, Plot, Table, format_cell, new_figure
-from ctx_perception.studies.masking import MIN_AP, TOP, Masking, agreements
+from ctx_perception.studies.masking import MIN_AP, TOP, Agreement, Masking, agreements
 
 _COLUMNS = ("Class", "Objects", "AP", "Most influential mask", "Second", "Third")
 
 
-def as_json(studies: Mapping[str, Masking]) -> dict[str, Any]:
-    """`retained` is the first detector's; `detectors` has everything for each."""
-    return {
-        "retained": next(iter(studies.values())).retained,
-        "detectors": {
-            detector: {
-                **asdict(study),
-                "most_influential": {name: dict(study.influences(name)[:3]) for name in study.ap},
-                "context_over_object": [
-                    {"class": name, "masked": masked, "reliable": study.is_reliable(name, masked)}
-                    for name, masked in study.context_over_object()
-                ],
-                "ap_against_instances": study.ap_against_instances(),
-            }
-            for detector, study in studies.items()
-        },
-        "agreement": [asdict(agreement) for agreement in agreements(studies)],
-    }
+class ContextOverObject(msgspec.Struct):
+    """Masking another class costs this one more than masking itself."""
+
+    name: str = msgspec.field(name="class")
+    masked: str
+    reliable: bool
+
+
+class DetectorResult(msgspec.Struct):
+    """The attributes of a Masking, and what follows from them."""
+
+    ap: dict[str, float]
+    instances: dict[str, int]
+    retained: dict[str, dict[str, float | None]]
+    exposed: dict[str, dict[str, int]]
+    min_instances: int
+    most_influential: dict[str, dict[str, float]]
+    context_over_object: list[ContextOverObject]
+    ap_against_instances: float
+
+    @classmethod
+    def of(cls, study: Masking) -> "DetectorResult":
+        cases = study.context_over_object()
+        return cls(
+            *(study.ap, study.instances, study.retained, study.exposed, study.min_instances),
+            {name: dict(study.influences(name)[:3]) for name in study.ap},
+            [ContextOverObject(*case, study.is_reliable(*case)) for case in cases],
+            study.ap_against_instances(),
+        )
+
+
+class MaskingResult(msgspec.Struct):
+    """What `--json` prints. `retained` is the first detector's."""
+
+    retained: dict[str, dict[str, float | None]]
+    detectors: dict[str, DetectorResult]
+    agreement: list[Agreement]
+
+    @classmethod
+    def of(cls, studies: Mapping[str, Masking]) -> "MaskingResult":
+        detectors = {name: DetectorResult.of(study) for name, study in studies.items()}
+        return cls(next(iter(studies.values())).retained, detectors, agreements(studies))
 
 
 def finding(studies: Mapping[str, Masking]) -> str:

@@ -112,3 +112,17 @@ def test_testing_on_the_training_images_is_pointed_out(capsys, files):
 
 def test_a_threshold_that_leaves_no_boxes_is_refused(capsys, files):
     assert "Lower --threshold" in fail(capsys, "analyze", "paper", *files, "--threshold", 0.99)
+
+
+def test_a_label_file_names_the_class_numbers(capsys, tmp_path):
+    labels, rows = as_coco(*riders(1, 40), NAMES)
+    arguments = write_coco(tmp_path, "a", labels, rows)
+    shifted = [row | {"category_id": row["category_id"] - 1} for row in rows]
+    numbered = write_coco(tmp_path, "b", labels, shifted)[0]
+    (names := tmp_path / "names.txt").write_text("\n".join(NAMES))
+    for name, *flags in (
+        ("out-of-context", "--labels", arguments[1], "--train-labels", arguments[1]),
+        ("cooccurrence", "--images", arguments[1]),
+    ):
+        expected = study(capsys, name, arguments[0], *flags)
+        assert study(capsys, name, numbered, *flags, "--label-file", names) == expected
