@@ -87,10 +87,11 @@ def _drawbacks(
                 f"finds fewer objects than the {who}: recall is {recall:.1f} against "
                 f"{baseline.published.recall:.1f}."
             )
-    if result.ece is not None and tuned.ece is not None and result.ece > tuned.ece + CLEAR_ECE:
+    detector_ece = min(summary.results[0].ece or 0, tuned.ece or 0)
+    if result.ece is not None and result.ece > detector_ece + CLEAR_ECE:
         lines.append(
             f"is worse calibrated: its scores are off by {result.ece:.1f} points against "
-            f"{tuned.ece:.1f} (ECE)."
+            f"{detector_ece:.1f} (ECE)."
         )
     first = "But it" if gain.f1 > 0 else "It"
     return [f"{'It also' if n else first} {line}" for n, line in enumerate(lines)]
