@@ -56,7 +56,8 @@ def refine(
 ) -> None:
     """Rescore and relabel detections from their scene, history and geometry."""
     from ctx_perception.formats.extras import Extras
-    from ctx_perception.jobs.refine import Inputs, refine_files
+    from ctx_perception.jobs.refine import refine_files
+    from ctx_perception.jobs.refine_run import Inputs
 
     size_wh = image_size(image_width, image_height)
     extras = Extras(depth_dir, second_opinion, second_opinion_delay)
