@@ -24,12 +24,14 @@ class Extras:
         second_opinion: Another result file on the same images; for a bag, a topic.
         second_opinion_delay_s: How long after its frame a file's opinion arrives.
         second_numbered: Whether that file's category ids are class numbers.
+        decode_depth: False checks where the depth is, but leaves the frames without it.
     """
 
     depth_dir: Path | None = None
     second_opinion: str | None = None
     second_opinion_delay_s: float = 0.0
     second_numbered: Numbering = Numbering.NONE
+    decode_depth: bool = True
 
     def __post_init__(self) -> None:
         if not 0 <= self.second_opinion_delay_s <= MAX_DELAY_S:
@@ -73,7 +75,7 @@ def with_extras(results: ResultFile, extras: Extras) -> Iterator[ResultFrame]:
     """Yield the file's frames, each with its depth and the opinions that have arrived."""
     depth, opinions = _depth_files(results, extras.depth_dir), _opinions(results, extras)
     for item in results:
-        frame = depth.add(item.frame) if depth else item.frame
+        frame = depth.add(item.frame) if depth and extras.decode_depth else item.frame
         yield replace(item, frame=opinions.add(frame) if opinions else frame)
     if depth:
         depth.report()

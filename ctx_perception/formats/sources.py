@@ -115,10 +115,10 @@ def read_labelled(
         numbered=numbered,
         extras=extras,
     )
-    for frame in replay():
+    for frame in replay(extras=extras and replace(extras, decode_depth=False)):
         # A looped recording repeats its frames.
         if frame.key not in frames and (truth := labels.truth(frame)) is not None:
-            frames[frame.key] = replace(frame, depth=None)
+            frames[frame.key] = frame
             truths.append(truth)
     if not frames:
         raise InputError(

@@ -11,7 +11,7 @@ from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Truth
 from ctx_perception.formats import yolo_text
 from ctx_perception.formats.class_names import read_class_names
-from ctx_perception.formats.image_header import upright_size
+from ctx_perception.formats.image_header import is_photo, upright_size
 from ctx_perception.formats.image_list import (
     Category,
     Id,
@@ -57,7 +57,9 @@ class YoloImages(ImageList):
 
     def file_of(self, image: ListedImage, folder: Path | None) -> Path | None:
         file = self.files[image.id]
-        return file if file.suffix != ".txt" else super().file_of(image, folder)
+        if is_photo(file) and (folder is None or file.is_relative_to(os.path.abspath(folder))):
+            return file
+        return super().file_of(image, folder)
 
 
 def photo_sizes(files: Sequence[Path], source: Path) -> dict[Path, Size]:

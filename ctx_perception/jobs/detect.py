@@ -31,7 +31,7 @@ from ctx_perception.formats.bags.reader import Bag, bag_files
 from ctx_perception.formats.bags.upgrade import TRANSFORMS
 from ctx_perception.formats.bags.writer import write_bag
 from ctx_perception.formats.detection_array import encode_new
-from ctx_perception.formats.image_list import ImageList, read_image_list
+from ctx_perception.formats.image_list import ImageList
 from ctx_perception.formats.output import protect_inputs
 from ctx_perception.formats.result_writer import RowMaker, write_results
 from ctx_perception.formats.text import is_json
@@ -109,7 +109,7 @@ def detect_photos(
     files = list(dict.fromkeys(Path(os.path.abspath(file)) for file in files))
     named = footage.photo_frames(Path(os.path.commonpath([file.parent for file in files])), files)
     detect = _CountingDetector(settings, output)
-    images = read_image_list(listing) if listing else None
+    images = read_listing(listing) if listing else None
     _write(output, progress(named, "Detecting"), detect, images)
     return detect.result
 
@@ -134,7 +134,7 @@ def detect_file(
     if not source.exists():
         raise InputError(f"Cannot read {source}: no such file or folder.")
     detect = _CountingDetector(settings, output)
-    images = read_image_list(listing) if listing else None
+    images = read_listing(listing) if listing else None
     if bag_files(source) or (source / "metadata.yaml").exists():
         bag = Bag(source)
         _detect_bag(bag, choose_image_topic(bag, topic), output, detect, images, progress)

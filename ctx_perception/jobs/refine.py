@@ -13,6 +13,7 @@ from ctx_perception.core.progress import Progress, silent
 from ctx_perception.formats.coco_results import is_results
 from ctx_perception.formats.map_files import check_map_file, map_files, named_after, write_maps
 from ctx_perception.formats.output import protect_inputs
+from ctx_perception.formats.text import is_json
 from ctx_perception.jobs.batch import BatchResult, convert_all
 from ctx_perception.jobs.refine_results import refine_results
 from ctx_perception.jobs.refine_run import CountingRefiner, Inputs, RefineResult
@@ -39,10 +40,9 @@ def refine_file(
     """
     source, output, inputs = Path(source), Path(output), inputs or Inputs()
     settings = replace(settings or RefinerSettings(), **changes)
-    inputs = replace(
-        inputs,
-        extras=inputs.extras.numbered_by(settings.second_class_ids, settings.second_label_file),
-    )
+    extras = inputs.extras.numbered_by(settings.second_class_ids, settings.second_label_file)
+    uses_depth = settings.iterations > 0 or not is_json(output)
+    inputs = replace(inputs, extras=replace(extras, decode_depth=uses_depth))
     read = [source, *_files_read(settings, inputs)]
     protect_inputs(output, *read)
     if objects:

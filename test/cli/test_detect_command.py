@@ -48,6 +48,15 @@ def rows(path):
     return json.loads(path.read_text())
 
 
+def test_a_data_yaml_gives_the_class_numbers_of_the_folders_photos(detect, photos, tmp_path):
+    (tmp_path / "other").mkdir()
+    Image.fromarray(RED).save(tmp_path / "other" / "yard.png")
+    (data := tmp_path / "data.yaml").write_text("train: other\nval: photos\nnames: [cone, person]")
+    detect(photos, "--images", data, to="out.json")
+    found = rows(tmp_path / "out.json")
+    assert [(row["image_id"], row["category_id"]) for row in found] == [(7, 1), ("hall", 1)]
+
+
 def test_a_folder_gets_cocos_ids_and_its_files_names(detect, photos, tmp_path):
     assert "3 frames, 2 boxes" in detect(photos, to="out.json")
     found = rows(tmp_path / "out.json")

@@ -1,4 +1,5 @@
 import json
+from random import Random
 
 import pytest
 from command_line import fail, run, succeed
@@ -7,7 +8,7 @@ from PIL import Image
 from ctx_perception.core.errors import InputError
 from ctx_perception.formats.class_names import Numbering, read_class_names
 from ctx_perception.formats.labels import read_labels
-from ctx_perception.formats.sources import read_frames
+from ctx_perception.formats.sources import read_frames, read_labelled
 
 BOX, CORNERS = "0.25 0.5 0.25 0.5", [25, 25, 75, 75]  # in a photo of 200 by 100
 NAMES = "names: [cone, pallet]\n"
@@ -175,3 +176,41 @@ def test_a_data_yaml_and_predictions_are_all_that_a_report_needs(capsys, data, t
     succeed(capsys, "refine", run_folder, "--images", data, "-o", refined)
     assert json.loads(run(capsys, "evaluate", refined, *options).out)["results"][0]["AP"] == 100
     assert "--image-dir" in fail(capsys, "refine", run_folder, "-o", refined)
+
+
+def test_damaged_files_are_read_or_refused(data, tmp_path):
+    files = data, data.parent / "labels/val/a.txt", tmp_path / "run/labels/a.txt"
+    pieces = [
+        b"",
+        b"\0",
+        b"\xff",
+        b"\n",
+        b" ",
+        b"-",
+        b"e999",
+        b"nan",
+        b"[",
+        b"&a",
+        b"*a",
+        b": ",
+        b"{",
+    ]
+    random, outcomes = Random(0), set()
+    for _ in range(300):
+        file = random.choice(files)
+        clean = file.read_bytes()
+        at = random.randrange(len(clean))
+        file.write_bytes(clean[:at] + random.choice(pieces) + clean[at + random.randrange(3) :])
+        try:
+            outcomes.add(bool(read_labelled(tmp_path / "run", data).frames))
+        except InputError:
+            outcomes.add(False)
+        file.write_bytes(clean)
+    assert outcomes == {True, False}
+
+
+def test_advice_on_too_few_labels_fits_the_classes(capsys, data, tmp_path):
+    command = "train", tmp_path / "run", "--labels", data, "-o", tmp_path / "model.onnx"
+    assert "does not know most of these classes" in succeed(capsys, *command)
+    write(data, data.read_text().replace("pallet", "sofa"))
+    assert "use the generic model" in succeed(capsys, *command)
