@@ -26,12 +26,14 @@ PLAIN = [
 ]
 IMAGES = ["opencv-python-headless"]
 TORCH = ["torch>=2.6", "onnx", "onnxscript"]
-OPENVINO = "openvino; platform_machine == 'x86_64' or platform_machine == 'AMD64'"
+X86 = "platform_machine == 'x86_64' or platform_machine == 'AMD64'"
+OPENVINO = f"openvino; {X86}"
 DETECT = [*IMAGES, *TORCH, OPENVINO, "timm", "torchvision", "transformers>=5.1,<6"]
 EVALUATE = [*IMAGES, "jinja2", "matplotlib>=3.7"]
 EXTRAS = {
     "images": IMAGES,
     "detect": DETECT,
+    "int8": [*IMAGES, OPENVINO, f"nncf>=3.4; {X86}", "scikit-image"],
     "demo": [*DETECT, "scikit-image"],
     "evaluate": EVALUATE,
     "train": [*EVALUATE, *TORCH, "faster-coco-eval", "scipy"],

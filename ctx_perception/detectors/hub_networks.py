@@ -18,7 +18,8 @@ from transformers import AutoImageProcessor, AutoModelForObjectDetection
 from ctx_perception.core.errors import ModelError
 from ctx_perception.detectors.base import HYPOTHESES, named_outputs
 from ctx_perception.detectors.hub_sizing import ExportInfo, Size, Sizing
-from ctx_perception.runtime.pretrained import Normalise, from_pretrained, run_exporter, write_onnx
+from ctx_perception.runtime.cache import run_converter
+from ctx_perception.runtime.pretrained import Normalise, from_pretrained, write_onnx
 
 
 class TopClasses(nn.Module):
@@ -168,7 +169,7 @@ def assemble(model: Any, normalise: Normalise, sizing: Sizing, half: bool) -> nn
     return nn.Sequential(body, DetrHead(model))
 
 
-def export(source: str, _variant: str, folder: Path) -> None:
+def export(source: str, folder: Path) -> None:
     """Write `about.json`, and the two halves of the network if it is a DETR."""
     model, normalise, sizing = load(source)
     if is_plain_detr(model, sizing):
@@ -182,4 +183,4 @@ def export(source: str, _variant: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_exporter(export)
+    run_converter(export)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ctx_perception.detectors.base import Detector, RawDetections, corners, threads_for
 from ctx_perception.detectors.hub_sizing import ExportInfo
+from ctx_perception.detectors.int8 import Calibration, open_int8, refuse_int8
 from ctx_perception.detectors.settings import DetectorSettings
 from ctx_perception.runtime.cache import export_dir, exported, is_exported
 from ctx_perception.runtime.devices import torch_device
@@ -41,13 +42,13 @@ class HuggingFaceDetector(Detector):
         )
 
 
-def load(settings: DetectorSettings) -> Detector:
+def load(settings: DetectorSettings, calibration: Calibration | None = None) -> Detector:
     device = torch_device(settings.device)
     if device == "cpu":
         exporter = "ctx_perception.detectors.hub_networks"
         folder = exported(exporter, settings.detector, _VARIANT)
         if (folder / "body.onnx").exists():
-            return on_cpu_engine(settings, folder)
+            return on_cpu_engine(settings, folder, calibration)
     return in_torch(settings, device)
 
 
@@ -75,14 +76,23 @@ def _weights_folder(name: str) -> Path | None:
     return None
 
 
-def on_cpu_engine(settings: DetectorSettings, folder: Path) -> Detector:
+def on_cpu_engine(
+    settings: DetectorSettings, folder: Path, calibration: Calibration | None = None
+) -> Detector:
     about = msgspec.json.decode((folder / "about.json").read_bytes(), type=ExportInfo)
-    body = open_engine(folder / "body.onnx", "cpu", settings.precision, threads_for(settings))
+
+    def batch(rgb: np.ndarray) -> np.ndarray:
+        size_wh, _ = about.sizing.sizes(rgb.shape, settings.input_size)
+        return resize(rgb, size_wh)[None]
+
+    if settings.precision == "int8":
+        body = open_int8(folder / "body.onnx", threads_for(settings), batch, calibration)
+    else:
+        body = open_engine(folder / "body.onnx", "cpu", settings.precision, threads_for(settings))
     head = open_engine(folder / "head.onnx", "cpu", "fp32")
 
     def run(rgb: np.ndarray) -> np.ndarray:
-        size_wh, _ = about.sizing.sizes(rgb.shape, settings.input_size)
-        return head.run(body.run(resize(rgb, size_wh)[None])[0])[0]
+        return head.run(body.run(batch(rgb))[0])[0]
 
     return HuggingFaceDetector(settings, about.classes, "cpu", body.description, run)
 
@@ -93,6 +103,7 @@ def in_torch(settings: DetectorSettings, device: str, half: bool | None = None) 
     Args:
         half: Whether to compute in 16 bits. None does so on a GPU, unless the settings say fp32.
     """
+    refuse_int8(settings, device)
     require(settings.detector, "torch", "transformers")
     import torch
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ctx_perception.core.errors import ModelError
 from ctx_perception.detectors.base import Detector
+from ctx_perception.detectors.int8 import Calibration
 from ctx_perception.detectors.settings import DEFAULT_DETECTOR, DetectorSettings
 from ctx_perception.formats.class_names import read_class_names
 from ctx_perception.runtime.packages import require
@@ -32,8 +33,14 @@ def back_end(name: str) -> str:
     )
 
 
-def load_detector(settings: DetectorSettings | None = None) -> Detector:
-    """Load a detector, downloading and exporting it the first time. Raises CtxError."""
+def load_detector(
+    settings: DetectorSettings | None = None, calibration: Calibration | None = None
+) -> Detector:
+    """Load a detector, downloading and exporting it the first time. Raises CtxError.
+
+    Args:
+        calibration: Quantise anew on these images, for `precision: int8`. The result is kept.
+    """
     settings = settings or DetectorSettings()
     kind = back_end(settings.detector)
     require(settings.detector, "cv2")
@@ -47,11 +54,11 @@ def load_detector(settings: DetectorSettings | None = None) -> Detector:
     if kind == "yolo":
         from ctx_perception.detectors.yolo import YoloDetector
 
-        detector = YoloDetector(settings)
+        detector = YoloDetector(settings, calibration)
     elif kind == "huggingface":
         from ctx_perception.detectors import huggingface
 
-        detector = huggingface.load(settings)
+        detector = huggingface.load(settings, calibration)
     else:
         require(settings.detector, "torch", "torchvision")
         from ctx_perception.detectors.torchvision_models import TorchvisionDetector

@@ -17,7 +17,10 @@ class DetectorSettings(Settings):
     )
     device: str = setting("auto", "auto (CUDA where there is one), cpu, cuda or cuda:N.")
     precision: str = setting(
-        "auto", "auto uses 16-bit floats where the hardware has them.", choices=("auto", "fp32")
+        "auto",
+        "auto uses 16-bit floats where the hardware has them. int8 is faster on an x86 CPU, for"
+        " DETR and .onnx files; on a GPU it means auto.",
+        choices=("auto", "fp32", "int8"),
     )
     min_score: float = setting(
         0.005, "Drop boxes under this score. Keep it low: context can rescue a weak box.", (0, 1)

@@ -22,6 +22,7 @@ from ctx_perception.detectors.base import (
     named_outputs,
     threads_for,
 )
+from ctx_perception.detectors.int8 import refuse_int8
 from ctx_perception.detectors.settings import DetectorSettings
 from ctx_perception.detectors.torch_runner import TorchRunner, guarded
 from ctx_perception.runtime.cache import sha256_of
@@ -40,6 +41,7 @@ class TorchvisionDetector(Detector):
 
     def __init__(self, settings: DetectorSettings, labels: Sequence[str] = ()) -> None:
         device = torch_device(settings.device)
+        refuse_int8(settings, device)
         torch.set_num_threads(threads_for(settings))
         self._model, names = _build(settings, labels)
         if settings.input_size:

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from ctx_perception.detectors.base import HYPOTHESES, Detector, RawDetections, corners, threads_for
+from ctx_perception.detectors.int8 import Calibration, open_int8
 from ctx_perception.detectors.settings import DetectorSettings
 from ctx_perception.detectors.yolo_export import (
     Layout,
@@ -18,6 +19,8 @@ from ctx_perception.detectors.yolo_export import (
 from ctx_perception.runtime.engines import open_engine
 from ctx_perception.runtime.resizing import fitted, resize
 
+Pair = tuple[int, int]
+
 PADDING = 114
 MAX_NMS_CANDIDATES = 5000
 NMS_IOU, YOLOX_NMS_IOU = 0.7, 0.65  # what each family evaluates with
@@ -27,7 +30,7 @@ _RT_DETR = (Layout.RT_DETR, Layout.RT_DETR_TOP_K)
 class YoloDetector(Detector):
     """Fits each image to the network's input in the way that its family was trained."""
 
-    def __init__(self, settings: DetectorSettings) -> None:
+    def __init__(self, settings: DetectorSettings, calibration: Calibration | None = None) -> None:
         path = Path(settings.detector).expanduser()
         export = read_export(path, settings.input_size)
         self._size_wh, self._dtype = export.size_wh, export.dtype
@@ -39,6 +42,8 @@ class YoloDetector(Detector):
         self._cells = anchor_cells(self._size_wh)[: blank.shape[1]] if in_cells else None
         one_size = in_cells or self._engine.rebuilds_for_each_size
         self._side_step = 0 if one_size else export.side_step
+        if settings.precision == "int8" and self._engine.device == "cpu":
+            self._engine = open_int8(path, threads_for(settings), self._batch, calibration)
         super().__init__(
             settings,
             class_names(export, self._layout, blank.shape),
@@ -47,28 +52,32 @@ class YoloDetector(Detector):
         )
 
     def _infer(self, rgb: np.ndarray) -> RawDetections:
+        output = self._engine.run(self._batch(rgb))[0][0]
+        found = self._decode(output.astype(np.float32, copy=False))
         image_wh = rgb.shape[1], rgb.shape[0]
-        inner_wh, input_wh = self._sizes(image_wh)
+        inner_wh, _, corner = self._letterbox(image_wh)
+        scale = np.tile(np.divide(image_wh, inner_wh), 2)
+        return found._replace(boxes_xyxy=(found.boxes_xyxy - np.tile(corner, 2)) * scale)
+
+    def _batch(self, rgb: np.ndarray) -> np.ndarray:
+        inner_wh, input_wh, (left, top) = self._letterbox((rgb.shape[1], rgb.shape[0]))
         yolox = self._layout is Layout.YOLOX
-        # YOLOX's letterbox has the image in a corner, and Ultralytics' in the centre.
-        left, top = (0, 0) if yolox else (np.subtract(input_wh, inner_wh) // 2).tolist()
         planes = np.full((3, *input_wh[::-1]), PADDING, np.uint8)
         channels = cv2.split(resize(rgb, inner_wh))
         for plane, channel in zip(planes, channels[::-1] if yolox else channels, strict=True):
             plane[top : top + inner_wh[1], left : left + inner_wh[0]] = channel
-        batch = np.multiply(planes[None], 1 if yolox else 1 / 255, dtype=self._dtype)
-        found = self._decode(self._engine.run(batch)[0][0].astype(np.float32, copy=False))
-        scale = np.tile(np.divide(image_wh, inner_wh), 2)
-        return found._replace(boxes_xyxy=(found.boxes_xyxy - (left, top, left, top)) * scale)
+        return np.multiply(planes[None], 1 if yolox else 1 / 255, dtype=self._dtype)
 
-    def _sizes(self, image_wh: tuple[int, int]) -> tuple[tuple[int, int], tuple[int, int]]:
-        """Return the size to scale an image to, and the size to pad that to."""
+    def _letterbox(self, image_wh: Pair) -> tuple[Pair, Pair, Pair]:
+        """Return the size to scale an image to, the size to pad that to, and its corner there."""
         if self._layout in _RT_DETR:
-            return self._size_wh, self._size_wh
+            return self._size_wh, self._size_wh, (0, 0)
         width, height = inner_wh = fitted(image_wh, self._size_wh)
-        if step := self._side_step:
-            return inner_wh, (round_up(width, step), round_up(height, step))
-        return inner_wh, self._size_wh
+        input_wh, step = self._size_wh, self._side_step
+        if step:
+            input_wh = round_up(width, step), round_up(height, step)
+        centred = (input_wh[0] - width) // 2, (input_wh[1] - height) // 2
+        return inner_wh, input_wh, (0, 0) if self._layout is Layout.YOLOX else centred
 
     def _decode(self, output: np.ndarray) -> RawDetections:
         """Return boxes in the input's pixels."""

@@ -17,7 +17,7 @@ from ctx_perception.models import backbone
 from ctx_perception.models.catalog import DEFAULT_DETECTOR, model_for
 from ctx_perception.models.model import Model
 from ctx_perception.runtime import devices
-from ctx_perception.runtime.engines import cpu_has_bf16
+from ctx_perception.runtime.engines import X86, cpu_has_bf16
 from ctx_perception.runtime.failures import last_line
 from ctx_perception.runtime.packages import installed, pip_hint
 from ctx_perception.runtime.sessions import import_onnxruntime
@@ -142,7 +142,7 @@ def _cpu_engine() -> tuple[str, ...]:
     if installed("openvino"):
         precision = "bf16" if cpu_has_bf16() else "fp32"
         return "ok", f"{detail}; OpenVINO runs the image networks in {precision}"
-    if installed("torch") and platform.machine() in ("x86_64", "AMD64"):
+    if installed("torch") and platform.machine() in X86:
         remedy = f"Run: {pip_hint('openvino')}"
         return "warning", f"{detail}; OpenVINO is up to twice as fast on images", remedy
     return "ok", detail

@@ -6,7 +6,8 @@ import torch
 from transformers import AutoImageProcessor, AutoModel
 
 from ctx_perception.models.backbone import SIZES_WH
-from ctx_perception.runtime.pretrained import Normalise, from_pretrained, run_exporter, write_onnx
+from ctx_perception.runtime.cache import run_converter
+from ctx_perception.runtime.pretrained import Normalise, from_pretrained, write_onnx
 
 
 class PatchTokens(torch.nn.Module):
@@ -34,11 +35,11 @@ class PatchTokens(torch.nn.Module):
         return tokens[-rows * columns :].reshape(rows, columns, -1), tokens[0]
 
 
-def export(source: str, _variant: str, folder: Path) -> None:
+def export(source: str, folder: Path) -> None:
     for orientation, (width, height) in SIZES_WH.items():
         image = torch.zeros(1, height, width, 3, dtype=torch.uint8)
         write_onnx(PatchTokens(source, (width, height)), image, folder / f"{orientation}.onnx")
 
 
 if __name__ == "__main__":
-    run_exporter(export)
+    run_converter(export)

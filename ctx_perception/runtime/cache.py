@@ -10,10 +10,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ctx_perception.core.errors import ModelError
+from ctx_perception.core.errors import CtxError, ModelError
+from ctx_perception.runtime.failures import last_line
 from ctx_perception.runtime.packages import require
 
 EXPORT_VERSION = 2  # raise it when what an exporter writes changes
@@ -45,11 +47,15 @@ def tensorrt_dir(model: Path, runtime_version: str) -> Path:
     ONNX Runtime names an engine after the graph but not its weights, so a retrained model would
     find the old engine in a shared folder.
     """
-    files = filter(Path.is_file, (model, model.with_name(f"{model.name}.data")))
-    digests = "-".join(sha256_of(file)[:16] for file in files)
-    folder = cache_dir() / "tensorrt" / f"{digests}-{runtime_version}"
+    folder = cache_dir() / "tensorrt" / f"{model_digest(model)}-{runtime_version}"
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def model_digest(model: Path) -> str:
+    """Name an ONNX file by its graph and weights, wherever it is copied to."""
+    files = filter(Path.is_file, (model, model.with_name(f"{model.name}.data")))
+    return "-".join(sha256_of(file)[:16] for file in files)
 
 
 def sha256_of(path: Path) -> str:
@@ -63,7 +69,7 @@ def sha256_of(path: Path) -> str:
 def is_exported(source: str, variant: str) -> bool:
     """Whether the export is in the cache. Raises ModelError if it is there but damaged."""
     folder = export_dir(source, variant)
-    if folder.is_dir() and not _is_intact(folder):
+    if folder.is_dir() and not is_intact(folder):
         raise ModelError(
             f"The export of {source} in {folder} is damaged. "
             "Run `ctx-perception prepare` with the same options to make it again."
@@ -71,7 +77,7 @@ def is_exported(source: str, variant: str) -> bool:
     return folder.is_dir()
 
 
-def _is_intact(folder: Path) -> bool:
+def is_intact(folder: Path) -> bool:
     try:
         checksums = dict(json.loads((folder / _CHECKSUMS).read_bytes()))
         return all(sha256_of(folder / name) == digest for name, digest in checksums.items())
@@ -80,49 +86,73 @@ def _is_intact(folder: Path) -> bool:
 
 
 def exported(exporter: str, source: str, variant: str) -> Path:
-    """Return the folder that `python -m EXPORTER SOURCE VARIANT FOLDER` fills, running it once.
+    """Return the folder that `python -m EXPORTER SOURCE FOLDER` fills, running it once.
 
-    The exporter is a process of its own, so that torch's gigabyte does not stay in the caller. A
-    damaged export is made again.
+    A damaged export is made again.
     """
     folder = export_dir(source, variant)
+    if not is_intact(folder):
+        if folder.is_dir():
+            log.warning("The export of %s in %s is damaged.", source, folder)
+        require(source, "torch", "transformers", "onnxscript")
+        log.info("Fetching and exporting %s. This happens once, and takes about a minute.", source)
+        with new_entry(folder) as draft:
+            fill_in_process(exporter, source, draft)
+    return folder
+
+
+@contextmanager
+def new_entry(folder: Path, replace: bool = False) -> Iterator[Path]:
+    """Yield an empty folder, which becomes `folder` once it is filled.
+
+    Without `replace`, an intact one stays: another process has just finished the same work.
+    """
     _remove_abandoned(folder.parent)
-    if _is_intact(folder):
-        return folder
-    if folder.is_dir():
-        log.warning("The export of %s in %s is damaged.", source, folder)
-    require(source, "torch", "transformers", "onnxscript")
-    log.info("Fetching and exporting %s. This happens once, and takes about a minute.", source)
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
-            partial = Path(scratch, "export")
-            partial.mkdir()
-            command = [sys.executable, "-m", exporter, source, variant, str(partial)]
-            # A ROS launch or an editor may have put this package on sys.path alone.
-            environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-            done = subprocess.run(
-                command, capture_output=True, text=True, errors="replace", env=environment
-            )
-            if done.returncode:
-                lines = done.stderr.strip().splitlines()
-                raise ModelError(
-                    lines[-1]
-                    if lines and done.returncode > 0
-                    else f"Exporting {source} was killed. It needs about 2 GB of free memory."
-                )
-            checksums = {file.name: sha256_of(file) for file in partial.iterdir()}
-            (partial / _CHECKSUMS).write_text(json.dumps(checksums), encoding="utf-8")
-            if not _is_intact(folder):  # or another process has just finished the same export
+            draft = Path(scratch, "export")
+            draft.mkdir()
+            yield draft
+            checksums = {file.name: sha256_of(file) for file in draft.iterdir()}
+            (draft / _CHECKSUMS).write_text(json.dumps(checksums), encoding="utf-8")
+            if replace or not is_intact(folder):
                 shutil.rmtree(folder, ignore_errors=True)
-                partial.rename(folder)
+                draft.rename(folder)
     except OSError as error:
-        if not _is_intact(folder):
+        if replace or not is_intact(folder):
             raise ModelError(
                 f"Cannot write the model cache {folder.parent}: {error.strerror}. "
                 "Set CTX_PERCEPTION_CACHE to a folder that you can write to."
             ) from error
-    return folder
+
+
+def fill_in_process(module: str, source: str, folder: Path) -> None:
+    """Run `python -m MODULE SOURCE FOLDER`, so that its gigabyte does not stay in the caller."""
+    # A ROS launch or an editor may have put this package on sys.path alone.
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    command = [sys.executable, "-m", module, source, str(folder)]
+    done = subprocess.run(
+        command, capture_output=True, text=True, errors="replace", env=environment
+    )
+    if done.returncode:
+        lines = done.stderr.strip().splitlines()
+        raise ModelError(
+            lines[-1]
+            if lines and done.returncode > 0
+            else f"Converting {source} was killed. It needs about 2 GB of free memory."
+        )
+
+
+def run_converter(convert: Callable[[str, Path], None]) -> None:
+    """The `main` of a process of `fill_in_process`, which shows its last line of stderr."""
+    source, folder = sys.argv[1:]
+    try:
+        convert(source, Path(folder))
+    except CtxError as error:
+        sys.exit(str(error))
+    except Exception as error:
+        sys.exit(f"Cannot convert {source}: {last_line(error)}")
 
 
 def _remove_abandoned(cache: Path) -> None:

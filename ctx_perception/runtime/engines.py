@@ -17,6 +17,8 @@ from ctx_perception.runtime.sessions import CUDA, TENSORRT, import_onnxruntime, 
 
 log = logging.getLogger(__name__)
 
+X86 = ("x86_64", "AMD64")  # as platform.machine() spells it
+
 
 class Engine(Protocol):
     """A network with one input.
@@ -37,7 +39,10 @@ class Engine(Protocol):
 def open_engine(
     path: Path, device: str = "auto", precision: str = "auto", threads: int = 1
 ) -> Engine:
-    """Load a network. `precision` is `fp32`, or `auto` for 16 bits where the hardware has them."""
+    """Load a network. Unless `precision` is `fp32`, floats have 16 bits where the hardware can.
+
+    `int8` is for a network that `quantiser.py` wrote.
+    """
     device = onnx_device(device)
     try:
         if device == "cpu" and installed("openvino"):
@@ -63,7 +68,8 @@ class OpenVinoEngine:
             "ENABLE_CPU_PINNING": False,  # or two nodes pin themselves to the same cores
         }
         self._request = core.compile_model(str(path), "CPU", config).create_infer_request()
-        self.description = f"OpenVINO, {'bf16' if reduced else 'fp32'}"
+        floats = "bf16" if reduced else "fp32"
+        self.description = f"OpenVINO, {'int8 and ' * (precision == 'int8')}{floats}"
 
     def run(self, batch: np.ndarray) -> list[np.ndarray]:
         try:

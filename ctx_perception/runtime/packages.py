@@ -25,9 +25,9 @@ def pip_hint(requirement: str) -> str:
     return f'pip install "{requirement}"' + (' "numpy<2"' if keep_numpy_1 else "")
 
 
-def require(what: str, *modules: str) -> None:
+def require(what: str, *modules: str, extra: str = "detect") -> None:
     """Raise ModelError, with the command that installs them, unless the modules are there."""
     if missing := [module for module in modules if not installed(module)]:
         raise ModelError(
-            f"{what} needs {', '.join(missing)}. Run: {pip_hint('ctx-perception[detect]')}"
+            f"{what} needs {', '.join(missing)}. Run: {pip_hint(f'ctx-perception[{extra}]')}"
         )

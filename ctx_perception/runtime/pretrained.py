@@ -1,15 +1,14 @@
 """Loads Hugging Face networks into torch and writes them out as ONNX. Imports torch."""
 
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
-from ctx_perception.core.errors import CtxError, ModelError
-from ctx_perception.runtime.failures import first_line, last_line
+from ctx_perception.core.errors import ModelError
+from ctx_perception.runtime.failures import first_line
 
 
 def from_pretrained(loader: Any, source: str, **options: Any) -> Any:
@@ -62,14 +61,3 @@ def write_onnx(
             opset_version=18,
             external_data=False,
         )
-
-
-def run_exporter(export: Callable[[str, str, Path], None]) -> None:
-    """The `main` of a process started by `cache.exported`, which shows its last line of stderr."""
-    source, variant, folder = sys.argv[1:]
-    try:
-        export(source, variant, Path(folder))
-    except CtxError as error:
-        sys.exit(str(error))
-    except Exception as error:
-        sys.exit(f"Cannot export {source} to ONNX: {last_line(error)}")

@@ -146,7 +146,7 @@ def test_a_label_file_as_windows_saves_it_renames_the_classes(cups, tmp_path):
         (b"cup\nvase\n", "lists 2 names but .* has 3 classes"),
         (b"background\ncup\nvase\nbowl", "delete any line for the background"),
         (b"", "lists 0 names"),
-        (b"names:\n  0: cup\n  1: vase\n", "not YAML or JSON"),
+        (b"names:\n  0: cup\n  1: vase\n", "not a class name"),
         ("a\nb\nc".encode("utf-16"), "Save it as UTF-8"),
     ],
 )

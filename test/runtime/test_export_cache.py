@@ -17,7 +17,7 @@ def test_retrained_weights_get_an_export_of_their_own(tmp_path):
 
 def test_a_failed_export_gives_its_reason_and_leaves_nothing(tmp_path, monkeypatch):
     (tmp_path / "failing_exporter.py").write_text(
-        "import sys; open(sys.argv[3] + '/half.onnx', 'w'); sys.exit('noise\\nThe reason.')"
+        "import sys; open(sys.argv[2] + '/half.onnx', 'w'); sys.exit('noise\\nThe reason.')"
     )
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("CTX_PERCEPTION_CACHE", str(tmp_path / "cache"))
@@ -40,7 +40,7 @@ def test_a_failed_export_gives_its_reason_and_leaves_nothing(tmp_path, monkeypat
 )
 def test_a_damaged_export_is_reported_and_made_again(tmp_path, monkeypatch, damage):
     (tmp_path / "exporter.py").write_text(
-        "import sys; open(sys.argv[3] + '/net.onnx', 'w').write('weights')"
+        "import sys; open(sys.argv[2] + '/net.onnx', 'w').write('weights')"
     )
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("CTX_PERCEPTION_CACHE", str(tmp_path / "cache"))

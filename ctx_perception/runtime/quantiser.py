@@ -1,0 +1,92 @@
+"""Quantises an ONNX network to int8 with NNCF, as a process of its own."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ctx_perception.core.errors import ModelError
+from ctx_perception.runtime.cache import run_converter
+
+_CONVOLUTIONS = ("Convolution", "GroupConvolution")
+_SMALL_KERNEL = 3 * 3
+_FEED_FORWARD_WIDTH = 1024  # or more; attention's projections are narrower
+
+
+def quantise(source: str, folder: Path) -> None:
+    """Replace the inputs in the folder, which are `.npy` files, with `int8.xml` and its weights."""
+    # NNCF and OpenVINO's converter send usage reports unless this package fails to import.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import nncf
+    import openvino
+    from nncf.quantization.range_estimator import RangeEstimatorParametersSet
+
+    inputs = sorted(folder.glob("*.npy"))
+    # Converting makes each SiLU one operation, which the engine can merge into its convolution.
+    model = openvino.convert_model(source)
+    operations = model.get_ordered_ops()
+    wanted = int8_operations(operations)
+    if not wanted:
+        raise ModelError(f"{source} has no layers to quantise. Set precision to auto.")
+    scope = getattr(nncf, "Scope", None) or nncf.IgnoredScope  # renamed in 3.5
+    others = _names(op for op in operations if op.get_type_name() != "Constant") - wanted
+    quantised = nncf.quantize(
+        model,
+        nncf.Dataset(inputs, np.load),
+        subset_size=len(inputs),
+        preset=nncf.QuantizationPreset.MIXED,
+        ignored_scope=scope(names=sorted(others), validate=False),
+        advanced_parameters=nncf.AdvancedQuantizationParameters(
+            # The largest activations are on objects, so none is clipped.
+            activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX,
+            # It fits the calibration images, and raises the error on others.
+            disable_bias_correction=True,
+        ),
+    )
+    openvino.save_model(quantised, folder / "int8.xml", compress_to_fp16=False)
+    for path in inputs:
+        path.unlink()
+
+
+def int8_operations(operations: list[Any]) -> set[str]:
+    """Name the convolutional layers and a transformer's feed-forward ones.
+
+    Floats remain where 256 levels are too few and little time is spent: in attention, in the
+    decoding of boxes, and in a small first layer.
+    """
+    # A single output is Ultralytics' integral over a box side's distribution, or an objectness.
+    layers = [
+        op for op in operations if op.get_type_name() in _CONVOLUTIONS and _weights(op)[0] > 1
+    ]
+    products = [op for op in operations if op.get_type_name() == "MatMul"]
+    names = _with_ancestors(layers) - _names(products)
+    if layers and np.prod(_weights(layers[0])[-2:]) <= _SMALL_KERNEL:
+        names -= _names(layers[:1])
+    return names | _names(op for op in products if max(_weights(op)) >= _FEED_FORWARD_WIDTH)
+
+
+def _weights(operation: Any) -> list[int]:
+    """The shape of a layer's weights, outputs first in a convolution; [0] if they are computed."""
+    weights = operation.input_value(1).get_node()
+    while weights.get_type_name() == "Convert":  # stored in 16 bits
+        weights = weights.input_value(0).get_node()
+    return list(weights.shape) if weights.get_type_name() == "Constant" else [0]
+
+
+def _with_ancestors(operations: list[Any]) -> set[str]:
+    names, waiting = set(), list(operations)
+    while waiting:
+        if (operation := waiting.pop()).get_friendly_name() not in names:
+            names.add(operation.get_friendly_name())
+            waiting += (value.get_node() for value in operation.input_values())
+    return names
+
+
+def _names(operations: Iterable[Any]) -> set[str]:
+    return {operation.get_friendly_name() for operation in operations}
+
+
+if __name__ == "__main__":
+    run_converter(quantise)
