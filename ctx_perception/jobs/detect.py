@@ -32,6 +32,7 @@ from ctx_perception.formats.bags.upgrade import TRANSFORMS
 from ctx_perception.formats.bags.writer import write_bag
 from ctx_perception.formats.detection_array import encode_new
 from ctx_perception.formats.image_list import ImageList
+from ctx_perception.formats.labels import read_listing
 from ctx_perception.formats.output import protect_inputs
 from ctx_perception.formats.result_writer import RowMaker, write_results
 from ctx_perception.formats.text import is_json
