@@ -34,7 +34,10 @@ class Canvas:
         corners = self._pixels(box_xyxy)
         cv2.rectangle(self.rgb, *corners.tolist(), colour, self._stroke // (2 if faint else 1))
         if not faint:
-            self._objects = np.vstack([self._objects, corners.ravel()])
+            self.keep_clear(corners)
+
+    def keep_clear(self, box_xyxy: ArrayLike) -> None:
+        self._objects = np.vstack([self._objects, self._pixels(box_xyxy).ravel()])
 
     def arrow(self, start: ArrayLike, end: ArrayLike) -> None:
         ends = self._pixels([start, end])
@@ -43,10 +46,10 @@ class Canvas:
         for colour, stroke in ((BLACK, thin + 2), (LINK_COLOUR, thin)):
             cv2.arrowedLine(self.rgb, *ends.tolist(), colour, stroke, cv2.LINE_AA, tipLength=tip)
 
-    def line(self, start: ArrayLike, end: ArrayLike, colour: Colour) -> None:
-        """Draw a thin line, which may leave the image."""
+    def line(self, start: ArrayLike, end: ArrayLike, colour: Colour, bold: bool = False) -> None:
+        """Draw a line, which may leave the image."""
         ends = np.rint(np.clip([start, end], -(2**15), 2**15)).astype(int).tolist()
-        cv2.line(self.rgb, *ends, colour, self._stroke // 2, cv2.LINE_AA)
+        cv2.line(self.rgb, *ends, colour, self._stroke // (1 if bold else 2), cv2.LINE_AA)
 
     def caption(self, lines: Sequence[str], box_xyxy: ArrayLike, colour: Colour) -> None:
         """Write by a box. Where there is no room, the last lines are left out, or all of them."""

@@ -16,6 +16,7 @@ STATE_COLOURS: dict[str, Colour] = {
     "removed": (213, 94, 0),
 }
 LINK_COLOUR: Colour = (255, 255, 255)
+MAP_COLOUR: Colour = (204, 121, 167)
 
 MIN_REMOVED_SCORE = 0.25  # a detector with a low threshold gives dozens that nobody would miss
 _MAX_REMOVED = 10
@@ -44,6 +45,11 @@ class Box(NamedTuple):
     @property
     def centre(self) -> Point:
         return (self.xyxy[0] + self.xyxy[2]) / 2, (self.xyxy[1] + self.xyxy[3]) / 2
+
+    def holds(self, other: "Box") -> bool:
+        """Whether the other's centre is in this box. An arrow between them would be unreadable."""
+        (x, y), (x1, y1, x2, y2) = other.centre, self.xyxy
+        return x1 < x < x2 and y1 < y < y2
 
 
 class Link(NamedTuple):
@@ -88,8 +94,7 @@ def select(
         if len(links) == _MAX_LINKS or abs(edge.effect) < _MIN_EFFECT:
             break
         moved, neighbour = boxes.get(edge.source), boxes.get(edge.target)
-        # An arrow between two boxes on one object would be too short to read.
-        if moved and neighbour and "overlaps" not in edge.relations:
+        if moved and neighbour and not (moved.holds(neighbour) or neighbour.holds(moved)):
             relation = next((name for name in _TELLING_RELATIONS if name in edge.relations), "")
             text = f"{relation} {edge.effect:+.2f}".strip()
             links.setdefault(edge.source, Link(neighbour.centre, moved.centre, text))

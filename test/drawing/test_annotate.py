@@ -24,7 +24,6 @@ def scene(scale=1.0):
     edges = [
         Edge(1, 2, ["co_occurs", "above"], 0.1),
         Edge(1, 0, ["co_occurs", "right", "near"], 0.2),
-        Edge(2, 0, ["overlaps"], -0.5),
         Edge(0, 1, ["left"], 0.001),
     ]
     return graph_of(nodes, edges)
@@ -42,6 +41,11 @@ def test_captions_say_what_happened_and_only_telling_relations_are_shown():
         "cup 0.50 removed",
     ]
     assert links == [((120, 130), (400, 130), "right +0.20")]
+
+
+def test_no_arrow_is_drawn_within_a_box():
+    nodes = [node(0, [0, 0, 400, 400]), node(1, [20, 20, 60, 60])]
+    assert not select(graph_of(nodes, [Edge(1, 0, ["near"], 0.5), Edge(0, 1, ["near"], 0.5)]))[1]
 
 
 def test_only_the_strongest_removed_boxes_are_shown():

@@ -1,0 +1,69 @@
+"""The object map, as boxes in a camera's image and from above."""
+
+from itertools import combinations, product
+
+import numpy as np
+
+from ctx_perception.core.camera import Intrinsics
+from ctx_perception.core.object_map import MappedObject, ObjectMap
+from ctx_perception.drawing.canvas import BLACK, Canvas
+from ctx_perception.drawing.scene import MAP_COLOUR, short_id
+
+_CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
+_EDGES = [(a, b) for a, b in combinations(range(8), 2) if (_CORNERS[a] != _CORNERS[b]).sum() == 1]
+_NEAREST_M = 0.05
+_MARGIN_M = 0.6
+_GRID_COLOUR, _VIEW_COLOUR = (220, 220, 220), (130, 130, 130)
+
+
+def corners(item: MappedObject) -> np.ndarray:
+    """Return (8, 3), in the world."""
+    sin, cos = np.sin(item.yaw), np.cos(item.yaw)
+    return (_CORNERS * item.size) @ [[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]] + item.position
+
+
+def draw_in_view(
+    rgb: np.ndarray, object_map: ObjectMap, camera: Intrinsics, pose: np.ndarray
+) -> np.ndarray:
+    """Return a copy of the image with the edges of each object that is wholly in front of it."""
+    canvas = Canvas(rgb)
+    for item in object_map.objects:
+        points = (corners(item) - pose[:3, 3]) @ pose[:3, :3]
+        if points[:, 2].min() > _NEAREST_M:
+            pixels = points[:, :2] / points[:, 2:] * (camera.fx, camera.fy) + (camera.cx, camera.cy)
+            for start, end in _EDGES:
+                canvas.line(pixels[start], pixels[end], MAP_COLOUR, bold=True)
+    return canvas.rgb
+
+
+def draw_from_above(
+    object_map: ObjectMap, camera: Intrinsics, pose: np.ndarray, size_wh: tuple[int, int]
+) -> np.ndarray:
+    """Return the objects and the camera's field of view on a 1 m grid, with x up and y left."""
+    outlines = [corners(item)[:, :2] for item in object_map.objects]
+    spot = pose[:2, 3]
+    everything = np.vstack([spot, *outlines])
+    low, high = everything.min(axis=0) - _MARGIN_M, everything.max(axis=0) + _MARGIN_M
+    middle, scale = (low + high) / 2, (size_wh[::-1] / (high - low)).min()
+    reach_m = max(size_wh) / scale
+
+    def pixels(points_xy: np.ndarray) -> np.ndarray:
+        return np.divide(size_wh, 2) - scale * (points_xy - middle)[..., ::-1]
+
+    canvas = Canvas(np.full((*size_wh[::-1], 3), 250, np.uint8))
+    for step, along in product(range(-int(reach_m), int(reach_m) + 1), np.eye(2)):
+        centre = middle.round() + step * along[::-1]
+        canvas.line(*pixels(centre + np.outer((-reach_m, reach_m), along)), _GRID_COLOUR)
+    for column in (0, camera.size_wh[0]):
+        ray = pose[:2, :3] @ ((column - camera.cx) / camera.fx, 0, 1)
+        canvas.line(pixels(spot), pixels(spot + 2 * reach_m * ray), _VIEW_COLOUR)
+    extents = []
+    for outline in map(pixels, outlines):
+        extents.append(np.hstack([outline.min(axis=0), outline.max(axis=0)]))
+        canvas.keep_clear(extents[-1])
+        for start, end in _EDGES:
+            canvas.line(outline[start], outline[end], MAP_COLOUR, bold=True)
+    for item, extent in zip(object_map.objects, extents, strict=True):
+        canvas.caption([f"{item.label} {short_id(item.id)}"], extent, MAP_COLOUR)
+    canvas.caption(["camera"], np.tile(pixels(spot), 2), BLACK)
+    return canvas.rgb
