@@ -21,7 +21,7 @@ else
 fi
 
 stamp=$venv/setup.stamp
-inputs="$ros $(cat setup.py scripts/setup.sh scripts/ros/*.* scripts/ros/vision_msgs/msg/* | cksum)"
+inputs="$ros $(cat setup.py scripts/setup.sh scripts/ros/*.* scripts/ros/*/msg/* | cksum)"
 [[ -f $stamp && $(<"$stamp") == "$inputs" ]] && exit
 
 need "Python 3.10 or later" python3 "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))'

@@ -1,0 +1,2 @@
+Pose2D center
+Vector2 size

@@ -1,0 +1,3 @@
+geometry_msgs/Pose center
+geometry_msgs/Vector3 size
+string frame_id

@@ -1,0 +1,9 @@
+int32 class_id
+string class_name
+float64 score
+string id
+BoundingBox2D bbox
+BoundingBox3D bbox3d
+Mask mask
+KeyPoint2DArray keypoints
+KeyPoint3DArray keypoints3d

@@ -1,0 +1,1 @@
+KeyPoint2D[] data

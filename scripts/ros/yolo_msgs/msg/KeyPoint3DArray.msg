@@ -1,0 +1,2 @@
+KeyPoint3D[] data
+string frame_id

@@ -1,0 +1,3 @@
+int32 height
+int32 width
+Point2D[] data
