@@ -8,6 +8,8 @@ of whichever camera has their stamp, if just one has.
 
 Which size: the one that the user gave, or else that of the frame's image, of its camera's latest
 image, or of its CameraInfo.
+
+Which depth and pose: see `spatial_inputs`. Which second opinions: see `opinion_queue`.
 """
 
 from collections import deque
@@ -20,7 +22,11 @@ import numpy as np
 
 from ctx_perception.core.camera import Camera, Intrinsics
 from ctx_perception.core.detections import Detections
+from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
+from ctx_perception.core.opinion import Opinion
+from ctx_perception.core.opinion_queue import OpinionQueue
+from ctx_perception.core.spatial_inputs import DEPTH, Placement, SpatialInputs
 
 T = TypeVar("T")
 V = TypeVar("V")
@@ -68,6 +74,7 @@ class Assembled(Pending[T]):
     Attributes:
         camera_id: The frame id of its camera, which may differ from its own.
         ambiguous: Other images have the stamp of `image`; see AMBIGUOUS_STAMPS.
+        faults: For each optional input, why the frame lacks it, or "" if it has it.
     """
 
     camera_id: str
@@ -75,11 +82,31 @@ class Assembled(Pending[T]):
     ambiguous: bool
     size_wh: tuple[int, int] | None
     intrinsics: Intrinsics | None
+    placement: Placement
+    opinions: tuple[Opinion, ...]
+    faults: dict[str, str]
 
     def frame(self, key: int | str, detections: Detections) -> Frame:
-        load_image = self.image.load if self.image else None
+        """Decodes the depth. If it cannot, the frame goes without and `faults` says why."""
+        placement, depth = self.placement, None
+        if placement.depth:
+            try:
+                depth = placement.depth.load()
+            except InputError as error:
+                self.faults[DEPTH] = f"Depth is not used. {error}"
         return Frame(
-            key, detections, self.size_wh, self.stamp_ns, self.frame_id, load_image, self.intrinsics
+            key,
+            detections,
+            self.size_wh,
+            self.stamp_ns,
+            self.frame_id,
+            self.image.load if self.image else None,
+            self.intrinsics,
+            placement.pose,
+            placement.world,
+            depth,
+            placement.depth_pose,
+            self.opinions,
         )
 
 
@@ -140,15 +167,20 @@ class Assembler(Generic[T]):
     Attributes:
         wait_ns: How long a message waits for its image. 0 where no images come.
         size_wh: The size of the image that the boxes lie in, where the user gives it.
+        rectified: That image is rectified.
     """
 
     def __init__(
         self, images: ImageBuffer, wait_ns: int = 0, size_wh: tuple[int, int] | None = None
     ) -> None:
         self.images, self.wait_ns, self.size_wh = images, wait_ns, size_wh
+        self.rectified = False
+        self.spatial, self.opinions = SpatialInputs(), OpinionQueue()
         self._cameras: dict[str, Camera] = {}
         self._streams: dict[str, None] = {}  # the frame ids of the messages
         self._pending: deque[Pending[T]] = deque()
+        self._held = False  # the oldest waits for its depth or pose
+        self._released_ns = -inf  # when that last ended
 
     def __len__(self) -> int:
         return len(self._pending)
@@ -162,12 +194,18 @@ class Assembler(Generic[T]):
             _remember(self._cameras, camera.frame_id, camera)
 
     @property
+    def calibrated(self) -> bool:
+        return any(camera.intrinsics for camera in self._cameras.values())
+
+    @property
     def due_ns(self) -> float:
         """When the oldest message stops waiting; infinite if there is none."""
-        return self._pending[0].arrived_ns + self.wait_ns if self._pending else inf
+        wait_ns = self.spatial.wait_ns if self._held else self.wait_ns
+        return self._pending[0].arrived_ns + wait_ns if self._pending else inf
 
     def pop(self, now_ns: float) -> Assembled[T] | None:
         """Return the oldest message, if it is complete or has waited long enough."""
+        self._held = False
         if not self._pending:
             return None
         oldest = self._pending[0]
@@ -176,35 +214,58 @@ class Assembler(Generic[T]):
             self._image(later) for later in self._pending if later.frame_id == oldest.frame_id
         ):
             return None
-        return self._assemble(self._pending.popleft())
+        image = self._image(oldest)
+        camera_id = image.frame_id if image else self._match(oldest.frame_id, self.images.latest)
+        camera = self._cameras.get(self._match(camera_id, self._cameras))
+        if camera and camera.intrinsics and now_ns < oldest.arrived_ns + self.spatial.wait_ns:
+            self._held = self.spatial.is_coming(camera.frame_id or camera_id, oldest.stamp_ns)
+        if self._held:
+            return None
+        return self._assemble(self._pending.popleft(), image, camera_id, camera)
 
     def skip_backlog(self, now_ns: int, max_lag_ns: int) -> int:
-        """Drop the messages that are overdue by more than that, but for the newest; count them."""
+        """Drop the messages that are overdue by more than that, but for the newest; count them.
+
+        The time spent waiting for depth or a pose is no backlog.
+        """
+        if self._held:
+            self._released_ns = now_ns
         before = len(self._pending)
-        while len(self._pending) > 1 and self.due_ns + max_lag_ns < now_ns:
+        while len(self._pending) > 1 and max(self.due_ns, self._released_ns) + max_lag_ns < now_ns:
             self._pending.popleft()
         return before - len(self._pending)
 
     def clear(self) -> None:
-        """Forget messages and images. Calibrations stay: some drivers publish theirs once."""
-        self._pending.clear()
-        self.images.clear()
+        """Forget all but the calibrations: some drivers publish theirs once."""
+        for queue in (self._pending, self.images, self.spatial, self.opinions):
+            queue.clear()
 
-    def _assemble(self, pending: Pending[T]) -> Assembled[T]:
-        image = self._image(pending)
-        camera_id = image.frame_id if image else self._match(pending.frame_id, self.images.latest)
-        camera = self._cameras.get(self._match(camera_id, self._cameras))
+    def _assemble(
+        self, pending: Pending[T], image: StampedImage | None, camera_id: str, camera: Camera | None
+    ) -> Assembled[T]:
         _, latest_size = self.images.latest.get(camera_id) or (None, None)
         image_size, camera_size = (source.size_wh if source else None for source in (image, camera))
         if image:
             self.images.release_before(image)
+        intrinsics = None
+        if camera:
+            camera_id = camera.frame_id or camera_id
+            intrinsics = camera.rectified if self.rectified else camera.intrinsics
+        cameras = *self._streams, *self.images.latest
+        placement = self.spatial.place(camera_id, pending.stamp_ns, bool(intrinsics), cameras)
+        opinions, faults = self.opinions.take(
+            (pending.frame_id, camera_id), pending.stamp_ns, pending.arrived_ns, self._streams
+        )
         return Assembled(
             **vars(pending),
-            camera_id=camera.frame_id if camera and not latest_size else camera_id,
+            camera_id=camera_id,
             image=image,
             ambiguous=image is not None and self.images.is_repeated(image),
             size_wh=self.size_wh or image_size or latest_size or camera_size,
-            intrinsics=camera.intrinsics if camera else None,
+            intrinsics=intrinsics,
+            placement=placement,
+            opinions=opinions,
+            faults=placement.faults | faults,
         )
 
     def _image(self, pending: Pending[T]) -> StampedImage | None:

@@ -1,8 +1,11 @@
 """A camera's image size and pinhole model, as a CameraInfo gives them."""
 
+import re
 from dataclasses import dataclass
 from math import inf, isfinite
 from typing import Any
+
+MATRICES = ("auto", "K", "P")
 
 
 @dataclass(frozen=True)
@@ -18,11 +21,17 @@ class Intrinsics:
 
 @dataclass(frozen=True)
 class Camera:
-    """`size_wh` is None where the driver gives none, and `intrinsics` if it is not calibrated."""
+    """`size_wh` is None where the driver gives none.
+
+    Attributes:
+        intrinsics: Those of its raw images (K). None if it is not calibrated.
+        rectified: Those of its rectified images (P).
+    """
 
     frame_id: str
     size_wh: tuple[int, int] | None
     intrinsics: Intrinsics | None
+    rectified: Intrinsics | None = None
 
     @classmethod
     def from_info(cls, info: Any) -> "Camera":
@@ -32,8 +41,20 @@ class Camera:
         size_wh = (roi.width or info.width) // bin_x, (roi.height or info.height) // bin_y
         if not all(size_wh):
             return cls(frame_id, None, None)
-        fx, _, cx, _, fy, cy = map(float, info.k[:6])
-        if not (0 < fx < inf and 0 < fy < inf and isfinite(cx + cy)):
-            return cls(frame_id, size_wh, None)
-        centre = (cx - roi.x_offset) / bin_x, (cy - roi.y_offset) / bin_y
-        return cls(frame_id, size_wh, Intrinsics(fx / bin_x, fy / bin_y, *centre, size_wh))
+
+        def pinhole(fx: float, cx: float, fy: float, cy: float) -> Intrinsics | None:
+            if not (0 < fx < inf and 0 < fy < inf and isfinite(cx + cy)):
+                return None
+            centre = (cx - roi.x_offset) / bin_x, (cy - roi.y_offset) / bin_y
+            return Intrinsics(fx / bin_x, fy / bin_y, *centre, size_wh)
+
+        raw = pinhole(*(float(info.k[index]) for index in (0, 2, 4, 5)))
+        rectified = pinhole(*(float(info.p[index]) for index in (0, 2, 5, 6)))
+        return cls(frame_id, size_wh, raw, raw and (rectified or raw))
+
+
+def is_rectified(matrix: str, topics: list[str]) -> bool:
+    """Whether boxes lie in rectified images. `auto` goes by the names of the camera's topics."""
+    if matrix != "auto":
+        return matrix == "P"
+    return any(re.search("(?<![a-z])rect", name) for name in topics)

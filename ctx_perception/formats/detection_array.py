@@ -3,29 +3,29 @@
 Building a Python object for every field is most of what a ROS node costs, so nodes and bags use
 this codec instead. It reads the boxes, classes, scores and ids, and copies all else byte for byte.
 
-After a four-byte prefix that gives the byte order, a message is:
+After the prefix (see `cdr`), a message is:
 
     header, uint32 count, and for each detection:
         header, uint32 count, and for each result:
             string class_id, float64 score, float64[43] pose with covariance
         float64[5] centre x, centre y, angle, width, height
         string id
-
-A header is int32 seconds, uint32 nanoseconds and a string. A string is its uint32 length, then its
-bytes and a closing NUL. Each number is aligned to its own size, counted from the prefix's end.
 """
 
-import sys
 from dataclasses import dataclass
-from functools import lru_cache
-from struct import Struct
-from struct import error as StructError
 
 import numpy as np
 
 from ctx_perception.core import limits
 from ctx_perception.core.detections import Detections, check_counts
-from ctx_perception.core.errors import InputError
+from ctx_perception.formats.cdr import (
+    LITTLE_ENDIAN,
+    ORDERS,
+    damaged,
+    pack_header,
+    read_header,
+    text,
+)
 
 # Positions are counted in four-byte words from the message's start. The prefix is word 0, so a
 # float64 starts at an odd word.
@@ -34,45 +34,6 @@ _BOX_WORDS = 10
 _POSE_BYTES = 344
 _ANGLE, _CENTRE_AND_SIZE = 2, [0, 1, 3, 4]  # among a box's five numbers
 _TO_CORNERS = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]])
-
-
-class _ByteOrder:
-    """The packers of one byte order."""
-
-    def __init__(self, mark: str) -> None:
-        self.native = (mark == "<") == (sys.byteorder == "little")
-        self.float64 = np.dtype(mark + "f8")
-        self.header = Struct(mark + "iII")
-        self.count = Struct(mark + "I").pack
-        self.score = Struct(mark + "d").pack
-        self.box = Struct(mark + "5d").pack
-        self.identity_pose = Struct(mark + "43d").pack(*[0] * 6, 1, *[0] * 36)
-        self.string = lru_cache(4096)(self._string)
-        self.class_id = (lru_cache(4096)(self._class_id), lru_cache(4096)(self._shifted_class_id))
-
-    def _string(self, text: str) -> bytes:
-        raw = text.encode("utf-8", "surrogateescape")
-        return self.count(len(raw) + 1) + raw + bytes(4 - len(raw) % 4)
-
-    def _class_id(self, text: str) -> bytes:
-        """A string that starts on an eight-byte boundary, padded to the next one."""
-        packed = self._string(text)
-        return packed + bytes(len(packed) % 8)
-
-    def _shifted_class_id(self, text: str) -> bytes:
-        """A string that starts halfway between two eight-byte boundaries, padded to the next."""
-        packed = self._string(text)
-        return packed + bytes(4 - len(packed) % 8)
-
-
-_LITTLE_ENDIAN = b"\x00\x01"
-_ORDERS = {_LITTLE_ENDIAN: _ByteOrder("<"), b"\x00\x00": _ByteOrder(">")}
-
-
-@lru_cache(4096)
-def _text(raw: bytes) -> str:
-    # Some detectors put a class index in class_id as one raw byte; it has to survive the trip.
-    return raw.decode("utf-8", "surrogateescape")
 
 
 @dataclass(slots=True)
@@ -97,7 +58,7 @@ class DetectionMessage:
                 it the identity pose.
         """
         data, rows, score_words = self._data, self._rows, self._score_words
-        order = _ORDERS[data[:2]]
+        order = ORDERS[data[:2]]
         pack_count, pack_score, pack_string = order.count, order.score, order.string
         class_ids = order.class_id
         aligned = class_ids[0]
@@ -139,17 +100,6 @@ class DetectionMessage:
         return b"".join(parts)
 
 
-def read_header(data: bytes) -> tuple[int, str]:
-    """Return the stamp in nanoseconds and the frame id of any message that opens with a header."""
-    try:
-        seconds, nanoseconds, length = _ORDERS[data[:2]].header.unpack_from(data, 4)
-    except (KeyError, StructError):
-        raise _damaged(data) from None
-    if 16 + length > len(data):
-        raise _damaged(data)
-    return seconds * 10**9 + nanoseconds, _text(data[16 : 15 + length])
-
-
 def decode(data: bytes) -> DetectionMessage:
     """Read a serialised Detection2DArray. Raises InputError if it is damaged.
 
@@ -157,7 +107,7 @@ def decode(data: bytes) -> DetectionMessage:
     """
     data = bytes(data)
     stamp_ns, frame_id = read_header(data)
-    order = _ORDERS[data[:2]]
+    order = ORDERS[data[:2]]
     words = memoryview(data)[: len(data) & ~3].cast("I")
     if not order.native:
         words = np.asarray(words).byteswap().data
@@ -170,7 +120,7 @@ def decode(data: bytes) -> DetectionMessage:
         header = data[4 : 4 * word]
         boxes = words[word]
         if boxes * _BOX_WORDS > len(words):
-            raise _damaged(data)
+            raise damaged(data)
         check_counts(boxes, 0)
         word += 1
         for _ in range(boxes):
@@ -193,20 +143,20 @@ def decode(data: bytes) -> DetectionMessage:
             box_words.append(word)
             word += _BOX_WORDS + 1
             length = words[word - 1]
-            ids.append(_text(data[4 * word : 4 * word + length - 1]) if length > 1 else "")
+            ids.append(text(data[4 * word : 4 * word + length - 1]) if length > 1 else "")
             word += length + 3 >> 2
     except IndexError:
-        raise _damaged(data) from None
+        raise damaged(data) from None
     # The last string may lack its padding, and a transport may add some of its own.
     end = 4 * word - (-length % 4 if boxes else 0)
     if not 0 <= len(data) - end < 8:
-        raise _damaged(data)
+        raise damaged(data)
 
     numbers = np.frombuffer(data, order.float64, (len(data) - 4) >> 3, 4)
     fields = numbers[(np.array(box_words, int) >> 1)[:, None] + np.arange(5)]
     with np.errstate(all="ignore"):  # Detections reports a NaN or infinite box
         corners = fields[:, _CENTRE_AND_SIZE] @ _TO_CORNERS
-    labels = np.array(list(map(_text, names)), object)
+    labels = np.array(list(map(text, names)), object)
     scores = numbers[np.array(score_words, int) >> 1]
     detections, usable = Detections.usable(
         corners, *_tables(labels, scores, counts), np.array(ids, object), fields[:, _ANGLE]
@@ -218,13 +168,8 @@ def decode(data: bytes) -> DetectionMessage:
 
 def encode_new(detections: Detections, stamp_ns: int, frame_id: str) -> bytes:
     """Serialise detections under a header of their own, with identity poses."""
-    order = _ORDERS[_LITTLE_ENDIAN]
-    try:
-        stamp = order.header.pack(*divmod(stamp_ns, 10**9), 0)[:8]
-    except StructError:
-        raise InputError(f"The stamp {stamp_ns} ns does not fit a ROS header.") from None
-    header = stamp + order.string(frame_id)
-    message = DetectionMessage(stamp_ns, frame_id, detections, _LITTLE_ENDIAN, header, [], [])
+    header = pack_header(stamp_ns, frame_id)
+    message = DetectionMessage(stamp_ns, frame_id, detections, LITTLE_ENDIAN, header, [], [])
     new = np.full(detections.labels.shape, -1)
     return message.encode(detections, new[:, 0], new)
 
@@ -241,10 +186,3 @@ def _tables(
     label_table, score_table = np.full(shape, None, object), np.zeros(shape)
     label_table[present], score_table[present] = labels, scores
     return label_table, score_table
-
-
-def _damaged(data: bytes) -> InputError:
-    return InputError(
-        f"A message of {len(data)} bytes is cut short, damaged or of another type. Check that its "
-        "publisher uses the message definitions of ROS 2 Humble or later."
-    )

@@ -14,8 +14,8 @@ from std_msgs.msg import Header
 from ctx_perception.core.assembly import StampedImage
 from ctx_perception.core.camera import Camera
 from ctx_perception.core.errors import InputError
+from ctx_perception.formats.cdr import without_stamp
 from ctx_perception.formats.detection_array import read_header
-from ctx_perception.formats.stamps import without_stamp
 
 IMAGE_TYPES = (Image, CompressedImage)
 

@@ -110,7 +110,7 @@ def camera_topics(bag: Bag) -> dict[Topic, str]:
     return {
         topic: image.header.frame_id
         for topic, image in first_messages(bag, IMAGE, COMPRESSED_IMAGE)
-        if not topic.name.endswith(_OVERLAY) and not _is_depth(image)
+        if not topic.name.endswith(_OVERLAY) and not is_depth(topic, image)
     }
 
 
@@ -119,8 +119,10 @@ def choose_image_topic(bag: Bag, wanted: str | None) -> Topic:
     return bag.choose(every if wanted else list(camera_topics(bag)) or every, wanted, "image")
 
 
-def _is_depth(image: Any) -> bool:
+def is_depth(topic: Topic, image: Any) -> bool:
     encoding = getattr(image, "encoding", None) or getattr(image, "format", "")
+    if encoding == "mono16":  # also that of thermal and infrared cameras
+        return "depth" in topic.name
     return any(mark in encoding.lower() for mark in _DEPTH_MARKS)
 
 

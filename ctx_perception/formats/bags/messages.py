@@ -1,5 +1,6 @@
 """A bag's topics and messages, and the message types that we look into."""
 
+import posixpath
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
@@ -12,6 +13,10 @@ from rosbags.typesys.store import Typestore
 from ctx_perception.core.errors import InputError
 
 DETECTIONS = "vision_msgs/msg/Detection2DArray"
+YOLO_DETECTIONS = "yolo_msgs/msg/DetectionArray"
+DETECTION_TYPES = DETECTIONS, YOLO_DETECTIONS
+DETECTIONS_3D = "vision_msgs/msg/Detection3DArray"
+TRANSFORMS = "tf2_msgs/msg/TFMessage"
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
@@ -29,6 +34,10 @@ _VISION_MSGS = {
     "Detection2D": "std_msgs/Header header\nObjectHypothesisWithPose[] results\n"
     "BoundingBox2D bbox\nstring id",
     "Detection2DArray": "std_msgs/Header header\nDetection2D[] detections",
+    "BoundingBox3D": "geometry_msgs/Pose center\ngeometry_msgs/Vector3 size",
+    "Detection3D": "std_msgs/Header header\nObjectHypothesisWithPose[] results\n"
+    "BoundingBox3D bbox\nstring id",
+    "Detection3DArray": "std_msgs/Header header\nDetection3D[] detections",
 }
 
 
@@ -48,6 +57,11 @@ class Message(NamedTuple):
     topic: Topic
     log_ns: int
     data: bytes
+
+
+def beside(topic_name: str, name: str) -> str:
+    """The topic called `name` in another's namespace."""
+    return posixpath.join("/", posixpath.dirname(topic_name), name)
 
 
 @cache

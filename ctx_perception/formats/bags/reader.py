@@ -67,7 +67,9 @@ class Bag:
                     data = unpack(data, "zstd")
                 yield Message(topic, log_ns, self._upgraders[topic](data))
 
-    def choose(self, candidates: Sequence[Topic], wanted: str | None, what: str) -> Topic:
+    def choose(
+        self, candidates: Sequence[Topic], wanted: str | None, what: str, flag: str = "--topic"
+    ) -> Topic:
         """Return the named topic, or the only candidate; otherwise list them in an error."""
         fitting = [
             t for t in candidates if wanted is None or t.name.strip("/") == wanted.strip("/")
@@ -79,7 +81,7 @@ class Bag:
             raise InputError(f"{self.path} has no {what} topic. It has: {others or 'no messages'}.")
         listed = ", ".join(f"{topic.name} ({self.counts[topic]} messages)" for topic in candidates)
         problem = f"several {what} topics" if fitting else f"no {what} topic {wanted}"
-        raise InputError(f"{self.path} has {problem}. Choose one with --topic: {listed}.")
+        raise InputError(f"{self.path} has {problem}. Choose one with {flag}: {listed}.")
 
     def _compare_with_metadata(self, files: list[Path]) -> None:
         """The files say all that is needed; metadata.yaml only shows whether some are gone."""

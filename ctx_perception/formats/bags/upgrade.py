@@ -22,12 +22,12 @@ from ctx_perception.formats.bags.messages import (
     COMPRESSED_IMAGE,
     DETECTIONS,
     IMAGE,
+    TRANSFORMS,
     Topic,
     register,
     typestore,
 )
 
-TRANSFORMS = "tf2_msgs/msg/TFMessage"
 ROS1_TYPES = (DETECTIONS, IMAGE, COMPRESSED_IMAGE, CAMERA_INFO, TRANSFORMS)
 
 # What ROS 1 calls latched. A replay merges the publishers of /tf_static, so it keeps many messages.
