@@ -2,19 +2,17 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ctx_perception.cli.extras import extras_flags
 from ctx_perception.cli.options import (
-    DepthDir,
     ImageDir,
     ImageHeight,
     Images,
     ImageWidth,
     Scheduler,
-    SecondOpinion,
-    SecondOpinionDelay,
     Topic,
     Workers,
     image_size,
@@ -34,16 +32,21 @@ from ctx_perception.cli.results import (
 from ctx_perception.core.errors import InputError
 from ctx_perception.refiner.settings import RefinerSettings
 
+if TYPE_CHECKING:
+    from ctx_perception.formats.extras import Extras
+
 _CLASSES_ON_SCREEN = 15
 
 
 @settings_flags("settings", RefinerSettings, exclude=("model",))
+@extras_flags
 def evaluate(
     detections: Annotated[
         list[Path],
         typer.Argument(help="Raw detections, then any refined versions of them; or many bags."),
     ],
     settings: RefinerSettings,
+    extras: "Extras",
     labels: Annotated[
         Path | None,
         typer.Option(
@@ -78,9 +81,6 @@ def evaluate(
     ] = None,
     images: Images = None,
     image_dir: ImageDir = None,
-    depth_dir: DepthDir = None,
-    second_opinion: SecondOpinion = None,
-    second_opinion_delay: SecondOpinionDelay = 0.0,
     topic: Topic = None,
     image_width: ImageWidth = 0,
     image_height: ImageHeight = 0,
@@ -93,12 +93,10 @@ def evaluate(
     from ctx_perception.evaluation.run import evaluate_files
     from ctx_perception.evaluation.summary import change_tables, overview, stream_tables
     from ctx_perception.evaluation.verdict import verdict
-    from ctx_perception.formats.extras import Extras
     from ctx_perception.formats.labels import read_labels, read_listing
     from ctx_perception.refiner.class_map import ClassMap
 
     settings = replace(settings, model=settings.model if model is None else model)
-    extras = Extras(depth_dir, second_opinion, second_opinion_delay)
     read = *detections, labels, images, *named_files(settings), *extras.files()
     check_outputs((report, tune), read)
     if tune:
@@ -130,7 +128,7 @@ def evaluate(
     summary, comparison = evaluate_files(
         detections,
         reading,
-        refine=model is not None or settings != only_reading or extras != Extras(),
+        refine=model is not None or settings != only_reading or extras.is_given,
         tune=tune is not None,
         raw_threshold=raw_threshold,
         pool=pool,

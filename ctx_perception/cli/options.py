@@ -5,7 +5,7 @@ import inspect
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Sized
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -33,20 +33,6 @@ Images = Annotated[
     typer.Option(metavar="LIST", help="A COCO file or data.yaml, read for its images and classes."),
 ]
 ImageDir = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the images are.")]
-DepthDir = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="Where the listed images' depth files are."),
-]
-SecondOpinion = Annotated[
-    str | None,
-    typer.Option(
-        metavar="DETECTIONS",
-        help="A second detector's boxes on some of the same images. For a bag, their topic.",
-    ),
-]
-SecondOpinionDelay = Annotated[
-    float, typer.Option(metavar="SECONDS", help="How long after its frame each of those arrives.")
-]
 Topic = Annotated[
     str | None, typer.Option(metavar="NAME", help="The topic to read, if a bag has several.")
 ]
@@ -78,9 +64,9 @@ Workers = Annotated[
 ]
 
 
-def image_size(width: int, height: int) -> tuple[int, int] | None:
+def image_size(width: int, height: int, flag: str = "image") -> tuple[int, int] | None:
     if bool(width) != bool(height):
-        raise SettingError("Give both --image-width and --image-height, or neither.")
+        raise SettingError(f"Give both --{flag}-width and --{flag}-height, or neither.")
     return (width, height) if width else None
 
 
@@ -90,22 +76,33 @@ def settings_flags(
     """Give a command a flag for each setting; it receives them as one object, `parameter`."""
     specs = {name: spec for name, spec in kind.specs().items() if name not in exclude}
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @functools.wraps(command)
-        def with_flags(**arguments: Any) -> None:
-            values = {name: _value(spec, arguments.pop(name)) for name, spec in specs.items()}
-            command(**arguments, **{parameter: kind(**values)})
+    def build(**given: Any) -> Settings:
+        return kind(**{name: _value(specs[name], value) for name, value in given.items()})
 
-        parameters = [
-            item.replace(kind=item.KEYWORD_ONLY)
-            for item in inspect.signature(command).parameters.values()
-            if item.name != parameter
-        ] + [_flag(name, spec) for name, spec in specs.items()]
-        with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        with_flags.__annotations__ = {item.name: item.annotation for item in parameters}
-        return with_flags
+    flags = [_flag(name, spec) for name, spec in specs.items()]
+    return functools.partial(with_flags, parameter=parameter, flags=flags, build=build)
 
-    return decorate
+
+def with_flags(
+    command: Callable[..., None],
+    parameter: str,
+    flags: Collection[inspect.Parameter],
+    build: Callable[..., object],
+) -> Callable[..., None]:
+    """Add flags to a command, which receives what `build` makes of them as `parameter`."""
+
+    @functools.wraps(command)
+    def wrapped(**arguments: Any) -> None:
+        values = {flag.name: arguments.pop(flag.name) for flag in flags}
+        command(**arguments, **{parameter: build(**values)})
+
+    own = [
+        item for item in inspect.signature(command).parameters.values() if item.name != parameter
+    ]
+    parameters = [item.replace(kind=item.KEYWORD_ONLY) for item in (*own, *flags)]
+    wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapped.__annotations__ = {item.name: item.annotation for item in parameters}
+    return wrapped
 
 
 def numbering_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,12 +1,12 @@
 """`ctx-perception refine`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ctx_perception.cli.extras import extras_flags
 from ctx_perception.cli.options import (
-    DepthDir,
     ImageDir,
     ImageHeight,
     Images,
@@ -14,8 +14,6 @@ from ctx_perception.cli.options import (
     ImageWidth,
     Output,
     Scheduler,
-    SecondOpinion,
-    SecondOpinionDelay,
     Topic,
     Workers,
     image_size,
@@ -24,8 +22,12 @@ from ctx_perception.cli.options import (
 )
 from ctx_perception.refiner.settings import RefinerSettings
 
+if TYPE_CHECKING:
+    from ctx_perception.formats.extras import Extras
+
 
 @settings_flags("settings", RefinerSettings)
+@extras_flags
 def refine(
     detections: Annotated[
         list[Path],
@@ -35,6 +37,7 @@ def refine(
     ],
     output: Output,
     settings: RefinerSettings,
+    extras: "Extras",
     objects: Annotated[
         Path | None,
         typer.Option(
@@ -44,9 +47,6 @@ def refine(
     ] = None,
     images: Images = None,
     image_dir: ImageDir = None,
-    depth_dir: DepthDir = None,
-    second_opinion: SecondOpinion = None,
-    second_opinion_delay: SecondOpinionDelay = 0.0,
     topic: Topic = None,
     image_topic: ImageTopic = None,
     image_width: ImageWidth = 0,
@@ -55,12 +55,10 @@ def refine(
     workers: Workers = None,
 ) -> None:
     """Rescore and relabel detections from their scene, history and geometry."""
-    from ctx_perception.formats.extras import Extras
     from ctx_perception.jobs.refine import refine_files
     from ctx_perception.jobs.refine_run import Inputs
 
     size_wh = image_size(image_width, image_height)
-    extras = Extras(depth_dir, second_opinion, second_opinion_delay)
     inputs = Inputs(images, image_dir, topic, image_topic, size_wh, extras)
     refine_files(
         detections,

@@ -5,10 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ctx_perception.cli.extras import extras_flags
 from ctx_perception.cli.options import (
-    DepthDir,
-    SecondOpinion,
-    SecondOpinionDelay,
     Topic,
     progress,
     say,
@@ -20,6 +18,7 @@ from ctx_perception.refiner.settings import RefinerSettings
 
 if TYPE_CHECKING:
     from ctx_perception.core.frames import LabelledSet
+    from ctx_perception.formats.extras import Extras
 
 _READ_BY_TRAINING = (
     "protected_classes",
@@ -33,6 +32,7 @@ _READ_BY_TRAINING = (
 @settings_flags(
     "settings", RefinerSettings, exclude=RefinerSettings.specs().keys() - _READ_BY_TRAINING
 )
+@extras_flags
 def train(
     detections: Annotated[
         Path, typer.Argument(help="A COCO result file, YOLO predictions or a bag.")
@@ -42,6 +42,7 @@ def train(
         Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")
     ],
     settings: RefinerSettings,
+    extras: "Extras",
     image_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Add image context, from the images here.")
     ] = None,
@@ -51,17 +52,11 @@ def train(
     backbone: Annotated[
         str, typer.Option(help="The backbone for image context: a hub name or a folder.")
     ] = DEFAULT_BACKBONE,
-    depth_dir: DepthDir = None,
-    second_opinion: SecondOpinion = None,
-    second_opinion_delay: SecondOpinionDelay = 0.0,
     topic: Topic = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Fit a context model to a detector's output, and measure it on held-out frames."""
-    from ctx_perception.formats.extras import Extras
-
-    extras = Extras(depth_dir, second_opinion, second_opinion_delay)
     check_outputs([output], [detections, labels, *named_files(settings), *extras.files()])
     from ctx_perception.evaluation.class_check import read_checked
     from ctx_perception.formats.output import atomic_output

@@ -57,7 +57,17 @@ class Reading:
     def frames(self, path: Path, to_refine: bool = False) -> Iterator[Frame]:
         """Only frames to refine get their depth and second opinions."""
         settings = self.settings
-        extras = self.extras.numbered_by(settings.second_class_ids, settings.second_label_file)
+        extras: Extras | None = self.extras.numbered_by(
+            settings.second_class_ids, settings.second_label_file
+        )
+        if not to_refine:  # a named second opinion still tells a bag's two detectors apart
+            second = self.extras.second_opinion
+            is_named = second and not is_results(path)
+            extras = (
+                Extras(second_opinion=second, world_frame="", decode_depth=False)
+                if is_named
+                else None
+            )
         return read_frames(
             path,
             images=self.listing,
@@ -65,7 +75,7 @@ class Reading:
             topic=self.topic,
             numbered=self._numbering(path),
             size_wh=self.size_wh,
-            extras=extras if to_refine else None,
+            extras=extras,
         )
 
     def aligner(self, path: Path, raw: Path) -> ResultAligner | BagAligner:

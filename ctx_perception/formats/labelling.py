@@ -11,7 +11,7 @@ from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
 from ctx_perception.formats.bags.frames import DetectionStream, choose_detections_topic
 from ctx_perception.formats.bags.images import choose_image_topic, image_frames
-from ctx_perception.formats.bags.messages import COMPRESSED_IMAGE, DETECTIONS, IMAGE
+from ctx_perception.formats.bags.messages import COMPRESSED_IMAGE, DETECTION_TYPES, IMAGE
 from ctx_perception.formats.bags.reader import Bag
 from ctx_perception.formats.footage import encode_jpeg
 from ctx_perception.formats.frame_names import parse_frame_name
@@ -28,9 +28,9 @@ def frames_to_label(
 ) -> tuple[Iterator[Frame], int]:
     """Return the frames with their raw detections, if the bag has any, and how many there are."""
     image_names = {found.name.strip("/") for found in bag.topics(IMAGE, COMPRESSED_IMAGE)}
-    if topic and (topic.strip("/") in image_names or not bag.topics(DETECTIONS)):
+    if topic and (topic.strip("/") in image_names or not bag.topics(*DETECTION_TYPES)):
         topic, image_topic = None, topic
-    if bag.topics(DETECTIONS) and image_names:
+    if bag.topics(*DETECTION_TYPES) and image_names:
         chosen = choose_detections_topic(bag, topic)
         stream = DetectionStream(bag, chosen, image_topic)
         items = stream.frames(bag.messages(stream.topics))

@@ -56,7 +56,7 @@ def read_frames(
         from ctx_perception.formats.bags.frames import bag_frames
 
         if extras:
-            extras.check_for_bag(path)
+            return bag_frames(path, topic, refined, size_wh, extras.for_bag(path))
         return bag_frames(path, topic, refined, size_wh)
     results = open_results(path, images, image_dir, numbered, size_wh)
     return (item.frame for item in (with_extras(results, extras) if extras else results))

@@ -1,39 +1,83 @@
 """Refining from a bag, and into one."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
 from ctx_perception.core.progress import Progress
-from ctx_perception.formats import detection_array
 from ctx_perception.formats.bags.frames import (
     DetectionStream,
-    beside,
     choose_detections_topic,
     detection_topics,
 )
+from ctx_perception.formats.bags.messages import DETECTION_TYPES, DETECTIONS_3D, Topic, beside
 from ctx_perception.formats.bags.reader import Bag
-from ctx_perception.formats.bags.writer import write_bag
+from ctx_perception.formats.bags.writer import BagWriter, write_bag
+from ctx_perception.formats.detection_array import encode_new
 from ctx_perception.formats.labels import read_listing
 from ctx_perception.formats.result_writer import RowMaker, position_fields, write_results
 from ctx_perception.formats.text import is_json
 from ctx_perception.jobs.refine_run import CountingRefiner, Inputs
+from ctx_perception.refiner.refinement import Refinement
 
 log = logging.getLogger(__name__)
 # What a context node and its overlay publish; they would describe the earlier refinement.
 _STALE_TOPICS = ("detections_raw", "detections", "scene_graph", "detections/image")
+# These names are also used by other packages, so only a topic of one of these types is replaced.
+_MAP_TOPICS = {"objects", "object_map"}
+_SPATIAL_TOPICS = "detections_3d", *_MAP_TOPICS
+_SPATIAL_TYPES = *DETECTION_TYPES, DETECTIONS_3D, "std_msgs/msg/String"
+_MAP_PERIOD_NS = 10**9
+
+
+class _SpatialTopics:
+    """Writes what depth and poses add: 3D boxes for each frame, and the map now and then."""
+
+    def __init__(
+        self, writer: BagWriter, near: Topic, refine: CountingRefiner, taken: Set[str] = frozenset()
+    ) -> None:
+        """`taken` names the topics that the bag already uses for something else."""
+        self._taken = taken
+        self._writer, self._near, self._refine = writer, near, refine
+        self._written_ns: int | None = None
+        self._unwritten: tuple[str, int, int] | None = None  # the world, log time and stamp
+
+    def refine(self, frame: Frame, log_ns: int, stamp_ns: int, camera: str) -> Refinement:
+        if self._unwritten and frame.pose is not None and frame.world != self._unwritten[0]:
+            self.write_map()
+        result = self._refine(frame)
+        if (boxes := result.boxes_3d) is not None and "detections_3d" not in self._taken:
+            self._writer.write_boxes_3d(
+                self._near, log_ns, boxes, result.detections, stamp_ns, camera
+            )
+        if self._refine.had_depth and frame.pose is not None and frame.stamp_ns is not None:
+            self._unwritten = frame.world, log_ns, stamp_ns
+            if self._written_ns is None or log_ns - self._written_ns >= _MAP_PERIOD_NS:
+                self.write_map()
+        return result
+
+    def write_map(self) -> None:
+        """Write the map if a frame may have changed it."""
+        refiner = self._refine.refiner
+        if self._unwritten and refiner.settings.iterations and not self._taken & _MAP_TOPICS:
+            _, self._written_ns, stamp_ns = self._unwritten
+            self._writer.write_objects(self._near, self._written_ns, refiner.object_map(), stamp_ns)
+        self._unwritten = None
 
 
 def results_to_bag(frames: Iterable[Frame], output: Path, refine: CountingRefiner) -> None:
+    raw, refined = detection_topics()
     with write_bag(output) as bag:
+        spatial = _SpatialTopics(bag, raw, refine)
         for frame in frames:
             rgb = frame.load_image() if frame.load_image else None
             log_ns, stamp_ns, camera = bag.write_camera(frame, rgb)
-            versions = frame.detections, refine(frame).detections
-            for topic, detections in zip(detection_topics(), versions, strict=True):
-                bag.write(topic, log_ns, detection_array.encode_new(detections, stamp_ns, camera))
+            bag.write(raw, log_ns, encode_new(frame.detections, stamp_ns, camera))
+            result = spatial.refine(frame, log_ns, stamp_ns, camera)
+            bag.write(refined, log_ns, encode_new(result.detections, stamp_ns, camera))
+        spatial.write_map()
 
 
 def refine_bag(
@@ -43,26 +87,32 @@ def refine_bag(
         raise InputError(
             f"{source} is a bag and has its own images; leave out --images and --image-dir."
         )
-    inputs.extras.check_for_bag(source)
-    bag = Bag(source)
-    topic = choose_detections_topic(bag, inputs.topic)
-    stream = DetectionStream(bag, topic, inputs.image_topic, inputs.size_wh)
+    extras, bag = inputs.extras.for_bag(source), Bag(source)
+    topic = choose_detections_topic(bag, inputs.topic, extras=extras)
+    stream = DetectionStream(bag, topic, inputs.image_topic, inputs.size_wh, extras)
     if is_json(output):
         items = progress(stream.frames(bag.messages(stream.topics)), "Refining", bag.counts[topic])
         write_results(output, _bag_rows((item.frame for item in items), refine, inputs.images))
         return
     raw, refined = detection_topics(topic.name)
     stale = {beside(topic.name, name) for name in _STALE_TOPICS}
+    spatial_names = {beside(topic.name, name): name for name in _SPATIAL_TOPICS}
+    same_name = [other for other in bag.counts if other.name in spatial_names]
+    stale |= {other.name for other in same_name if other.msgtype in _SPATIAL_TYPES}
+    if taken := [other.name for other in same_name if other.name not in stale]:
+        log.warning("%s: keeping its own %s in place of ours.", source, ", ".join(taken))
     names = {other: other.name for other in bag.counts if other.name not in stale}
     if replaced := [other.name for other in bag.counts if other not in names and other != topic]:
         log.info("%s: not copying the earlier results on %s.", source, ", ".join(replaced))
     names[topic] = raw.name
     with write_bag(output) as writer:
+        spatial = _SpatialTopics(writer, raw, refine, {spatial_names[name] for name in taken})
         messages = writer.copying(bag.messages({*names, *stream.topics}), names)
         for item in progress(stream.frames(messages), "Refining", bag.counts[topic]):
-            result = refine(item.frame)
+            result = spatial.refine(item.frame, item.log_ns, item.message.stamp_ns, item.camera_id)
             data = item.message.encode(result.detections, result.source, result.columns)
             writer.write(refined, item.log_ns, data)
+        spatial.write_map()
 
 
 def _bag_rows(

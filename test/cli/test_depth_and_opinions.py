@@ -2,8 +2,10 @@ import json
 
 import pytest
 from command_line import fail, succeed
+from PIL import Image
 from room_files import BOWL_ID, CUP_ID, CUP_XYZ, write_room
 
+from ctx_perception.formats.bags.reader import Bag
 from ctx_perception.formats.class_names import Numbering
 from ctx_perception.formats.extras import Extras
 from ctx_perception.formats.sources import open_results, read_frames
@@ -30,6 +32,41 @@ def test_rows_get_their_place_and_the_map_its_object(capsys, tmp_path):
     assert (found["version"], found["frame_id"], cup["label"]) == (1, "world 1", "cup")
     assert cup["position"] == pytest.approx(CUP_XYZ, abs=0.08)
     assert str(rows[-1]["track_id"]) == cup["id"]
+
+
+def test_a_bag_made_from_a_list_gives_the_same_objects(capsys, tmp_path):
+    for image in write_room(tmp_path, 25)["images"]:
+        Image.new("RGB", (320, 240)).save(tmp_path / image["file_name"])
+    second = "--second-opinion", second_file(tmp_path, [3]), "--second-opinion-delay", 0.5
+    options = *second, "--image-dir", tmp_path, "--objects", tmp_path / "listed.json"
+    succeed(capsys, *refine(tmp_path, *options, output="bag"))
+    succeed(
+        capsys,
+        "refine",
+        tmp_path / "bag",
+        "-o",
+        tmp_path / "again",
+        "--objects",
+        tmp_path / "m.json",
+    )
+    [listed], [again] = (load(tmp_path / name)["objects"] for name in ("listed.json", "m.json"))
+    assert again["position"] == pytest.approx(listed["position"], abs=0.001)
+    for name in ("bag", "again"):
+        counts = {topic.name: count for topic, count in Bag(tmp_path / name).counts.items()}
+        assert [counts[f"/{n}"] for n in ("depth", "tf", "detections_3d")] == [25] * 3
+        assert (counts["/objects"], counts["/second_opinion"]) == (4, 1)
+    frames = list(read_frames(tmp_path / "again", extras=Extras()))
+    assert [number for number, frame in enumerate(frames) if frame.opinions] == [7]
+
+    page = tmp_path / "report.html"
+    succeed(capsys, "evaluate", tmp_path / "bag", "--model", "generic", "--report", page)
+    assert "The best view of 1 of the 1 objects" in page.read_text()
+    rows = "refine", tmp_path / "bag", "-o", tmp_path / "rows.json"
+    for flags, placed in (((), True), (("--depth-topic", ""), False)):
+        succeed(capsys, *rows, *flags)
+        assert ("position_xyz" in load(tmp_path / "rows.json")[0]) == placed
+    assert "odom" in succeed(capsys, *rows, "--world-frame", "map")
+    assert "brings its own" in fail(capsys, *rows, "--depth-dir", tmp_path / "depth")
 
 
 def test_each_video_and_each_input_gets_a_map_of_its_own(capsys, tmp_path):
