@@ -26,17 +26,22 @@ class ResultAligner:
         return self._by_key.get(key) or Detections.empty()
 
 
+def _place(frame: Frame) -> tuple[str, int]:
+    """The camera and the stamp, as they stay when `refine` turns a result file into a bag."""
+    return frame.camera.removesuffix(" optical"), frame.stamp_ns or 1
+
+
 class BagAligner:
     """Reads a bag alongside another, in bounded memory. Either may lack frames of the other."""
 
     def __init__(self, frames: Iterable[Frame]) -> None:
-        self._frames = ((f.camera, f.stamp_ns or 0, f.detections) for f in frames)
+        self._frames = ((*_place(f), f.detections) for f in frames)
         self._ahead: deque[tuple[str, int, Detections]] = deque()
         self.found = 0
 
     def take(self, frame: Frame) -> Detections | None:
         """Return the boxes with this frame's camera and stamp, or None if it was skipped."""
-        ahead, wanted = self._ahead, (frame.camera, frame.stamp_ns or 0)
+        ahead, wanted = self._ahead, _place(frame)
         while True:
             ahead.extend(islice(self._frames, LOOK_AHEAD_FRAMES - len(ahead)))
             for position, (camera, stamp_ns, detections) in enumerate(ahead):

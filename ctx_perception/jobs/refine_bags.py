@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Set
+from dataclasses import replace
 from pathlib import Path
 
 from ctx_perception.core.errors import InputError
@@ -71,13 +72,19 @@ def results_to_bag(frames: Iterable[Frame], output: Path, refine: CountingRefine
     raw, refined = detection_topics()
     with write_bag(output) as bag:
         spatial = _SpatialTopics(bag, raw, refine)
-        for frame in frames:
+        for frame in map(_stamped, frames):
             rgb = frame.load_image() if frame.load_image else None
             log_ns, stamp_ns, camera = bag.write_camera(frame, rgb)
             bag.write(raw, log_ns, encode_new(frame.detections, stamp_ns, camera))
             result = spatial.refine(frame, log_ns, stamp_ns, camera)
             bag.write(refined, log_ns, encode_new(result.detections, stamp_ns, camera))
         spatial.write_map()
+
+
+def _stamped(frame: Frame) -> Frame:
+    """In a message, a stamp of zero means none, so a video's first frame moves by a nanosecond."""
+    opinions = tuple(replace(o, stamp_ns=1) if o.stamp_ns == 0 else o for o in frame.opinions)
+    return replace(frame, stamp_ns=1 if frame.stamp_ns == 0 else frame.stamp_ns, opinions=opinions)
 
 
 def refine_bag(

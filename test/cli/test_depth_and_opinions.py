@@ -58,6 +58,8 @@ def test_a_bag_made_from_a_list_gives_the_same_objects(capsys, tmp_path):
     frames = list(read_frames(tmp_path / "again", extras=Extras()))
     assert [number for number, frame in enumerate(frames) if frame.opinions] == [7]
 
+    versions = tmp_path / "raw.json", tmp_path / "bag", "--images", tmp_path / "list.json"
+    assert "left out" not in succeed(capsys, "evaluate", *versions)
     page = tmp_path / "report.html"
     succeed(capsys, "evaluate", tmp_path / "bag", "--model", "generic", "--report", page)
     assert "The best view of 1 of the 1 objects" in page.read_text()
