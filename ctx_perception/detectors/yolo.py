@@ -24,6 +24,7 @@ Pair = tuple[int, int]
 PADDING = 114
 MAX_NMS_CANDIDATES = 5000
 NMS_IOU, YOLOX_NMS_IOU = 0.7, 0.65  # what each family evaluates with
+_CAMERA_SHAPES = ((4, 3), (16, 10), (16, 9))
 _RT_DETR = (Layout.RT_DETR, Layout.RT_DETR_TOP_K)
 
 
@@ -44,6 +45,8 @@ class YoloDetector(Detector):
         self._side_step = 0 if one_size else export.side_step
         if settings.precision == "int8" and self._engine.device == "cpu":
             self._engine = open_int8(path, threads_for(settings), self._batch, calibration)
+        inputs_wh = (self._letterbox(shape)[1] for shape in _CAMERA_SHAPES)
+        self._engine.expect((1, 3, height, width) for width, height in inputs_wh)
         super().__init__(
             settings,
             class_names(export, self._layout, blank.shape),
@@ -62,10 +65,13 @@ class YoloDetector(Detector):
     def _batch(self, rgb: np.ndarray) -> np.ndarray:
         inner_wh, input_wh, (left, top) = self._letterbox((rgb.shape[1], rgb.shape[0]))
         yolox = self._layout is Layout.YOLOX
-        planes = np.full((3, *input_wh[::-1]), PADDING, np.uint8)
-        channels = cv2.split(resize(rgb, inner_wh))
-        for plane, channel in zip(planes, channels[::-1] if yolox else channels, strict=True):
-            plane[top : top + inner_wh[1], left : left + inner_wh[0]] = channel
+        pixels = np.full((*input_wh[::-1], 3), PADDING, np.uint8)
+        scaled = resize(rgb, inner_wh)
+        inner = pixels[top : top + inner_wh[1], left : left + inner_wh[0]]
+        inner[:] = cv2.cvtColor(scaled, cv2.COLOR_RGB2BGR) if yolox else scaled
+        planes = (
+            pixels.transpose(2, 0, 1) if self._engine.channels_last else np.stack(cv2.split(pixels))
+        )
         return np.multiply(planes[None], 1 if yolox else 1 / 255, dtype=self._dtype)
 
     def _letterbox(self, image_wh: Pair) -> tuple[Pair, Pair, Pair]:

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
@@ -17,6 +18,8 @@ from ctx_perception.runtime.sessions import CUDA, TENSORRT, import_onnxruntime, 
 
 log = logging.getLogger(__name__)
 
+Shape = tuple[int, ...]
+
 X86 = ("x86_64", "AMD64")  # as platform.machine() spells it
 
 
@@ -27,11 +30,16 @@ class Engine(Protocol):
         device: `cpu` or `cuda:N`.
         description: The engine and its precision, for the log.
         rebuilds_for_each_size: A new input size may take it minutes, as it does TensorRT.
+        channels_last: It copies no (1, 3, H, W) batch that lies in memory as (1, H, W, 3).
     """
 
     device: str
     description: str
     rebuilds_for_each_size: bool
+    channels_last: bool
+
+    def expect(self, shapes: Iterable[Shape]) -> None:
+        """Name the usual input shapes. Each may get a faster program, built at its first use."""
 
     def run(self, batch: np.ndarray) -> list[np.ndarray]: ...
 
@@ -59,27 +67,56 @@ class OpenVinoEngine:
     rebuilds_for_each_size = False
 
     def __init__(self, path: Path, precision: str, threads: int) -> None:
-        core = import_openvino().Core()
+        openvino = import_openvino()
+        self._core = openvino.Core()
         reduced = precision != "fp32" and cpu_has_bf16()
-        config = {
+        self._config = {
             "INFERENCE_NUM_THREADS": threads,
             "INFERENCE_PRECISION_HINT": "bf16" if reduced else "f32",
             "NUM_STREAMS": 1,
             "ENABLE_CPU_PINNING": False,  # or two nodes pin themselves to the same cores
         }
-        self._request = core.compile_model(str(path), "CPU", config).create_infer_request()
         floats = "bf16" if reduced else "fp32"
         self.description = f"OpenVINO, {'int8 and ' * (precision == 'int8')}{floats}"
+        model = self._core.read_model(path)
+        shape = model.input().partial_shape
+        self.channels_last = len(shape) == 4 and shape[1] == openvino.Dimension(3)
+        # For `expect`. The other networks gain too little from a fixed shape to keep a copy.
+        self._reshapable: Any = model.clone() if shape.is_dynamic and self.channels_last else None
+        self._any_shape = self._compile(model)
+        self._by_shape: dict[Shape, Any] = {}  # None until it is first used
+
+    def expect(self, shapes: Iterable[Shape]) -> None:
+        if self._reshapable is not None:
+            self._by_shape = dict.fromkeys(shapes)
 
     def run(self, batch: np.ndarray) -> list[np.ndarray]:
         try:
-            return list(self._request.infer([batch]).to_tuple())
+            request = self._by_shape.get(batch.shape, self._any_shape)
+            if request is None:
+                model = self._reshapable.clone()
+                model.reshape(list(batch.shape))
+                request = self._by_shape[batch.shape] = self._compile(model)
+            if self.channels_last:
+                batch = np.ascontiguousarray(batch.transpose(0, 2, 3, 1))
+            return list(request.infer([batch], share_inputs=True).to_tuple())
         except (RuntimeError, MemoryError) as error:
             raise run_failure(error) from error
+
+    def _compile(self, model: Any) -> Any:
+        if self.channels_last:  # as its convolutions work
+            openvino = import_openvino()
+            steps = openvino.preprocess.PrePostProcessor(model)
+            steps.input().tensor().set_layout(openvino.Layout("NHWC"))
+            steps.input().model().set_layout(openvino.Layout("NCHW"))
+            model = steps.build()
+        return self._core.compile_model(model, "CPU", self._config).create_infer_request()
 
 
 class OnnxRuntimeEngine:
     """The GPU engine, through TensorRT or CUDA, and the CPU engine where OpenVINO is missing."""
+
+    channels_last = False
 
     def __init__(self, path: Path, device: str, precision: str, threads: int) -> None:
         if device == "cpu":
@@ -90,6 +127,9 @@ class OnnxRuntimeEngine:
         provider = self._session.get_providers()[0].removesuffix("ExecutionProvider")
         self.device, self.description = device, f"ONNX Runtime, {provider}"
         self.rebuilds_for_each_size = TENSORRT in self._session.get_providers()
+
+    def expect(self, shapes: Iterable[Shape]) -> None:
+        """It plans for each shape by itself."""
 
     def run(self, batch: np.ndarray) -> list[np.ndarray]:
         try:

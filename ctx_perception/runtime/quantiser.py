@@ -11,8 +11,7 @@ from ctx_perception.core.errors import ModelError
 from ctx_perception.runtime.cache import run_converter
 
 _CONVOLUTIONS = ("Convolution", "GroupConvolution")
-_SMALL_KERNEL = 3 * 3
-_FEED_FORWARD_WIDTH = 1024  # or more; attention's projections are narrower
+_SMALL_KERNEL = 3
 
 
 def quantise(source: str, folder: Path) -> None:
@@ -51,28 +50,23 @@ def quantise(source: str, folder: Path) -> None:
 
 
 def int8_operations(operations: list[Any]) -> set[str]:
-    """Name the convolutional layers and a transformer's feed-forward ones.
+    """Name the convolutional layers and what leads up to them.
 
-    Floats remain where 256 levels are too few and little time is spent: in attention, in the
-    decoding of boxes, and in a small first layer.
+    Floats remain where 256 levels are too few and little time is spent: in attention and
+    transformers, in the decoding of boxes, and in a small first layer.
     """
     # A single output is Ultralytics' integral over a box side's distribution, or an objectness.
     layers = [
-        op for op in operations if op.get_type_name() in _CONVOLUTIONS and _weights(op)[0] > 1
+        op
+        for op in operations
+        if op.get_type_name() in _CONVOLUTIONS
+        and op.output(0).partial_shape[1].get_min_length() > 1
     ]
     products = [op for op in operations if op.get_type_name() == "MatMul"]
     names = _with_ancestors(layers) - _names(products)
-    if layers and np.prod(_weights(layers[0])[-2:]) <= _SMALL_KERNEL:
+    if layers and layers[0].input(1).get_shape()[-1] <= _SMALL_KERNEL:
         names -= _names(layers[:1])
-    return names | _names(op for op in products if max(_weights(op)) >= _FEED_FORWARD_WIDTH)
-
-
-def _weights(operation: Any) -> list[int]:
-    """The shape of a layer's weights, outputs first in a convolution; [0] if they are computed."""
-    weights = operation.input_value(1).get_node()
-    while weights.get_type_name() == "Convert":  # stored in 16 bits
-        weights = weights.input_value(0).get_node()
-    return list(weights.shape) if weights.get_type_name() == "Constant" else [0]
+    return names
 
 
 def _with_ancestors(operations: list[Any]) -> set[str]:

@@ -109,3 +109,21 @@ def test_torch_falls_back_on_a_gpu_that_it_has_no_kernels_for(monkeypatch):
         devices.torch_device("cuda")
     monkeypatch.setattr(torch, "ones", lambda *shape, device: torch.zeros(shape))
     assert devices.torch_device("auto") == "cuda:0"
+
+
+@pytest.mark.parametrize("has_openvino", [True, False])
+def test_expected_shapes_and_memory_order_do_not_change_the_answer(
+    tmp_path, monkeypatch, has_openvino
+):
+    if not has_openvino:
+        monkeypatch.setattr(engines, "installed", lambda module: False)
+    path = tmp_path / "free.onnx"
+    yolo_file(path, [[0.0]], red=[[1.0]], side=None)
+    engine = engines.open_engine(path, "cpu", "fp32")
+    engine.expect([(1, 3, 32, 64)])
+    path.unlink()  # a running node must not read its file again
+    for height in (32, 64, 32):
+        batch = np.random.default_rng(height).random((1, height, 64, 3), np.float32)
+        batch = batch.transpose(0, 3, 1, 2)
+        for given in (batch, batch.copy()):
+            assert engine.run(given)[0] == pytest.approx((batch[0, 0] - batch[0, 1]).max())
