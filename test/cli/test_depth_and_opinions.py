@@ -6,6 +6,7 @@ from PIL import Image
 from room_files import BOWL_ID, CUP_ID, CUP_XYZ, write_room
 
 from ctx_perception.formats.bags.reader import Bag
+from ctx_perception.formats.bags.writer import write_bag
 from ctx_perception.formats.class_names import Numbering
 from ctx_perception.formats.extras import Extras
 from ctx_perception.formats.sources import open_results, read_frames
@@ -69,6 +70,27 @@ def test_a_bag_made_from_a_list_gives_the_same_objects(capsys, tmp_path):
         assert ("position_xyz" in load(tmp_path / "rows.json")[0]) == placed
     assert "odom" in succeed(capsys, *rows, "--world-frame", "map")
     assert "brings its own" in fail(capsys, *rows, "--depth-dir", tmp_path / "depth")
+
+
+def test_a_bags_topics_may_have_other_names_and_uses(capsys, tmp_path):
+    for image in write_room(tmp_path, 12)["images"]:
+        Image.new("RGB", (320, 240)).save(tmp_path / image["file_name"])
+    options = "--second-opinion", second_file(tmp_path, [3]), "--image-dir", tmp_path
+    succeed(capsys, *refine(tmp_path, *options, output="first"))
+    first, own = Bag(tmp_path / "first"), tmp_path / "own"
+    renamed = {"/second_opinion": "/slow", "/camera_info": "/objects", "/objects": "/old"}
+    names = {topic: renamed.get(topic.name, topic.name) for topic in first.counts}
+    with write_bag(own) as writer:
+        list(writer.copying(first.messages(names), names))
+
+    slow = "--second-opinion", "/slow"
+    frames = read_frames(own, extras=Extras(second_opinion="/slow"))
+    assert sum(len(frame.opinions) for frame in frames) == 1
+    assert "keeping its own /objects" in succeed(capsys, "refine", own, *slow, "-o", tmp_path / "b")
+    [kept] = [topic for topic in Bag(tmp_path / "b").counts if topic.name == "/objects"]
+    assert kept.msgtype == "sensor_msgs/msg/CameraInfo"
+    succeed(capsys, "evaluate", own, *slow, "--report", tmp_path / "report.html")
+    assert "The best view of 1" in (tmp_path / "report.html").read_text()
 
 
 def test_each_video_and_each_input_gets_a_map_of_its_own(capsys, tmp_path):
