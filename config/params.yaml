@@ -74,6 +74,17 @@
     max_lag: 0.1
     # Seconds that a model with image context waits for a frame's image.
     image_wait: 0.05
+    # The fixed frame of poses and the map, with z up. Empty uses no poses.
+    world_frame: odom
+    # Most seconds that a frame waits for a depth image or pose that is due.
+    sync_wait: 0.15
+    # K for boxes in raw images, P for rectified ones. auto takes P if the image topic, or else the
+    # depth topic, has rect in its name.
+    camera_matrix: auto
+    # Width of the image that the second opinion's boxes lie in, if it differs.
+    second_image_width: 0
+    # Height of that image.
+    second_image_height: 0
     # Configure and activate at start-up. Set it to false under a lifecycle manager.
     autostart: true
 

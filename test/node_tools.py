@@ -57,9 +57,9 @@ class Running:
     def says(self, text):
         self.rig.wait(lambda: text in self.process.log, f"the words '{text}'", 30)
 
-    def listen(self, kind, name, raw=False):
+    def listen(self, kind, name, **options):
         """Collect a topic's messages, once the node knows that someone does."""
-        messages = self.rig.collect(kind, self.topic(name), raw=raw)
+        messages = self.rig.collect(kind, self.topic(name), **options)
         self._settle()
         return messages
 

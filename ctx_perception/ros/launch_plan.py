@@ -14,12 +14,14 @@ from typing import Any, NamedTuple
 import yaml
 
 from ctx_perception.core.errors import SettingError
+from ctx_perception.core.spatial_inputs import DEFAULT_WORLD_FRAME
 from ctx_perception.detectors.settings import DetectorSettings
 from ctx_perception.models.catalog import DEFAULT_DETECTOR, model_for
 from ctx_perception.refiner.settings import RefinerSettings
-from ctx_perception.ros.settings import ContextNodeSettings, LifecycleSettings
+from ctx_perception.ros.settings import ContextNodeSettings, DetectorNodeSettings, LifecycleSettings
 
-TOPICS = ("image", "camera_info", "depth", "detections_raw", "detections")
+TOPICS = ("image", "camera_info", "depth", "detections_raw", "second_opinion", "detections")
+SECOND_DETECTOR = "second_detector_node"
 _TRANSFORMS = ("/tf", "/tf_static")
 _BOOLEAN = ("true", "false", "True", "False")
 _VALUES = "ros__parameters"
@@ -29,9 +31,17 @@ _SHARED_SPECS = LifecycleSettings.specs()
 _SPECS = {
     "detector_node": {name: DetectorSettings.specs()[name] for name in ("detector", "device")},
     "context_node": {
-        name: spec
-        for name, spec in (RefinerSettings.specs() | ContextNodeSettings.specs()).items()
-        if name in ("model", "iterations", "class_ids", "label_file", "image_width", "image_height")
+        name: (RefinerSettings.specs() | ContextNodeSettings.specs())[name]
+        for name in (
+            "model",
+            "iterations",
+            "class_ids",
+            "label_file",
+            "image_width",
+            "image_height",
+            "world_frame",
+            "second_class_ids",
+        )
     },
     "overlay_node": {},
 }
@@ -51,8 +61,9 @@ class Plan:
     """The processes to start.
 
     Attributes:
-        nodes: For each executable, the contents of a parameter file to pass after `params_file`.
+        nodes: For each node, the contents of a parameter file to pass after `params_file`.
         rviz_frame: RViz's fixed frame; None for no RViz.
+        rviz_config: Its file: a view of the map, or one along the camera's axis.
         record: The recorder's command, if any.
         play: The player's command, if any, for when the nodes are active.
     """
@@ -63,12 +74,19 @@ class Plan:
     nodes: dict[str, dict[str, Any]]
     use_sim_time: bool
     rviz_frame: str | None
+    rviz_config: str
     record: list[str] | None
     play: list[str] | None
 
     @property
     def node_names(self) -> list[str]:
         return [posixpath.join("/", self.namespace, name) for name in self.nodes]
+
+    def remappings_of(self, node: str) -> list[tuple[str, str]]:
+        topics = dict(self.remappings)
+        if node == SECOND_DETECTOR:
+            topics["detections_raw"] = topics["second_opinion"]
+        return list(topics.items())
 
 
 def arguments(launch_file: str) -> list[Argument]:
@@ -81,6 +99,10 @@ def arguments(launch_file: str) -> list[Argument]:
         _flag("loop", False, "Start again at the end."),
         Argument("rate", "1.0", "Speed of play; lower it for a slow detector."),
     ]
+    second = [
+        Argument("second_detector", "", "A slower, stronger detector to run for second opinions."),
+        Argument("second_rate", "1.0", "Most frames a second that it takes."),
+    ]
     rviz = "Start RViz; auto does so where it is installed."
     return [
         *(playing if replay else []),
@@ -89,12 +111,14 @@ def arguments(launch_file: str) -> list[Argument]:
         Argument("camera_info", "", "Its CameraInfo topic; by default the one beside the image."),
         Argument("depth", "depth", "Its depth image topic, registered to the colour image."),
         Argument("detections_raw", "detections_raw", "The detector's output."),
+        Argument("second_opinion", "second_opinion", "A second detector's output."),
+        *(second if detector else []),
         Argument("detections", "detections", "The refined output."),
         *(Argument(name, "", spec.description) for name, spec in specs.items()),
         Argument("params_file", "", "A file like config/params.yaml. Arguments override it."),
         _flag("overlay", detector, "Start the overlay node. RViz starts it too."),
         Argument("rviz", "auto" if replay else "false", rviz, (*_BOOLEAN, "auto")),
-        Argument("fixed_frame", "camera", "RViz's fixed frame: the images' frame_id will do."),
+        Argument("fixed_frame", "", "RViz's fixed frame. With depth, world_frame; or else camera."),
         _flag("record", False, "Record the inputs, the transforms and the detections."),
         Argument("record_to", "", "The new bag's folder; by default rosbag2 names it."),
         _flag("use_sim_time", replay, "Follow /clock."),
@@ -124,6 +148,8 @@ def plan(launch_file: str, given: Mapping[str, str], *, has_rviz: bool) -> Plan:
     if detect and not values["model"] and not _find(sections, "model"):
         detector = values["detector"] or _find(sections, "detector") or DEFAULT_DETECTOR
         nodes["context_node"]["model"] = model_for(detector)
+    if values.get("second_detector"):
+        nodes[SECOND_DETECTOR] = _second_detector(values)
     shared = {"use_sim_time": True} if "use_sim_time" in on else {}  # or else params_file decides
 
     def topics(*names: str) -> list[str]:
@@ -132,14 +158,23 @@ def plan(launch_file: str, given: Mapping[str, str], *, has_rviz: bool) -> Plan:
         return [*dict.fromkeys(absolute), *_TRANSFORMS]
 
     # Only the inputs are played: the bag's own results would mix with the live ones.
-    inputs = topics("image", "camera_info", "depth", *([] if detect else ["detections_raw"]))
+    made = {
+        "detections_raw": detect,
+        "second_opinion": SECOND_DETECTOR in nodes,
+        "detections": True,
+    }
+    inputs = topics(*(name for name in TOPICS if not made.get(name)))
+    world = values["world_frame"] or _find(sections, "world_frame") or DEFAULT_WORLD_FRAME
+    mapping = values["world_frame"] or values["depth"] != "depth"
+    fixed_frame = values["fixed_frame"] or (world if mapping else "camera")
     return Plan(
         values["namespace"],
         [(name, values[name]) for name in TOPICS],
         params_file,
         {name: _overrides(name, own | shared, sections) for name, own in nodes.items()},
         "use_sim_time" in on,
-        values["fixed_frame"] if rviz else None,
+        fixed_frame if rviz else None,
+        "objects.rviz" if fixed_frame == world else "ctx_perception.rviz",
         _record_command(topics(*TOPICS), values["record_to"]) if "record" in on else None,
         _play_command(inputs, values, "loop" in on) if launch_file == "replay" else None,
     )
@@ -173,6 +208,15 @@ def _parameters(node: str, values: dict[str, str]) -> dict[str, Any]:
         for name, spec in (_SPECS[node] | _SHARED_SPECS).items()
         if (text := values[name])
     }
+
+
+def _second_detector(values: dict[str, str]) -> dict[str, Any]:
+    """One thread, so that the first detector keeps the other cores."""
+    rate = DetectorNodeSettings.specs()["max_rate"].check(
+        "second_rate", yaml.safe_load(values["second_rate"])
+    )
+    own = {"detector": values["second_detector"], "max_rate": rate, "threads": 1}
+    return _parameters("detector_node", values) | own
 
 
 def _find(section: Any, parameter: str) -> Any:

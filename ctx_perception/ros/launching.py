@@ -19,7 +19,7 @@ from launch.actions import (
 from launch.launch_description import LaunchDescription
 from launch_ros.actions import Node
 
-from ctx_perception.ros.launch_plan import Plan, arguments, plan
+from ctx_perception.ros.launch_plan import SECOND_DETECTOR, Plan, arguments, plan
 
 _PACKAGE = "ctx_perception"
 _LAST_FRAMES_S = 2.0  # for the nodes to finish after the end of a bag
@@ -42,9 +42,9 @@ def description(launch_file: str) -> LaunchDescription:
 def _actions(wanted: Plan) -> list[Any]:
     folder = Path(tempfile.mkdtemp(prefix=f"{_PACKAGE}_"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    actions = [_node(wanted, executable, folder) for executable in wanted.nodes]
+    actions = [_node(wanted, name, folder) for name in wanted.nodes]
     if wanted.rviz_frame is not None:
-        config = get_package_share_path(_PACKAGE) / "config" / "ctx_perception.rviz"
+        config = get_package_share_path(_PACKAGE) / "config" / wanted.rviz_config
         rviz = Node(
             package="rviz2",
             executable="rviz2",
@@ -60,21 +60,24 @@ def _actions(wanted: Plan) -> list[Any]:
     return actions
 
 
-def _node(wanted: Plan, executable: str, folder: Path) -> Node:
+def _node(wanted: Plan, name: str, folder: Path) -> Node:
+    second = name == SECOND_DETECTOR
     files = [wanted.params_file] if wanted.params_file else []
-    if overrides := wanted.nodes[executable]:
-        files.append(folder / f"{executable}.yaml")
+    if overrides := wanted.nodes[name]:
+        files.append(folder / f"{name}.yaml")
         # JSON is YAML in which all text is quoted, so ROS cannot take a name for a number.
         files[-1].write_text(json.dumps(overrides, ensure_ascii=False), encoding="utf-8")
     return Node(
         package=_PACKAGE,
-        executable=executable,
-        name=executable,
+        executable="detector_node" if second else name,
+        name=name,
+        prefix="nice -n 19" if second else None,  # it gets the time that the others leave
         namespace=wanted.namespace or None,
         parameters=files,
-        remappings=wanted.remappings,
+        remappings=wanted.remappings_of(name),
         output="screen",
-        on_exit=Shutdown(),  # half a pipeline would look alive and do nothing
+        # Half a pipeline would look alive and do nothing, but it can do without a second opinion.
+        on_exit=None if second else Shutdown(),
     )
 
 

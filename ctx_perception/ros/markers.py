@@ -30,11 +30,8 @@ def scene_markers(
         )
 
     def add(namespace: str, kind: int, colour: Colour) -> Marker:
-        red, green, blue = (channel / 255 for channel in colour)
-        marker = Marker(header=header, ns=namespace, id=len(markers), type=kind)
-        marker.color = ColorRGBA(r=red, g=green, b=blue, a=1.0)
+        marker = add_marker(markers, namespace, kind, colour)
         marker.lifetime = Duration(sec=_LIFETIME)
-        markers.append(marker)
         return marker
 
     def line(namespace: str, pixels: Iterable[tuple[float, float]], colour: Colour) -> None:
@@ -44,17 +41,29 @@ def scene_markers(
 
     def text(namespace: str, words: str, pixel: tuple[float, float], colour: Colour) -> None:
         marker = add(namespace, Marker.TEXT_VIEW_FACING, colour)
-        marker.text, marker.pose.position = words, project(*pixel)
-        marker.scale.z = width / 40
-        marker.scale.x = marker.scale.z / 2  # a space's width; RViz's own is for text 1 m high
+        set_text(marker, words, project(*pixel), width / 40)
 
     boxes, links = select(scene_graph)
     for box in boxes[:_MAX_BOXES]:
         x1, y1, x2, y2 = box.xyxy
         namespace = "removed" if box.removed else "objects"
         line(namespace, [(x1, y1), (x2, y1), (x2, y2), (x1, y2), (x1, y1)], box.colour)
-        text(namespace, box.caption, (box.centre[0], y1), box.colour)
+        text(namespace, f"{box.caption} {box.details}".rstrip(), (box.centre[0], y1), box.colour)
     for link in links:
         line("relations", [link.start, link.end], LINK_COLOUR)
         text("relations", link.caption, link.middle, LINK_COLOUR)
     return MarkerArray(markers=markers)
+
+
+def add_marker(markers: list[Marker], namespace: str, kind: int, colour: Colour) -> Marker:
+    """Append a marker under the header of the first."""
+    red, green, blue = (channel / 255 for channel in colour)
+    marker = Marker(header=markers[0].header, ns=namespace, id=len(markers), type=kind)
+    marker.color = ColorRGBA(r=red, g=green, b=blue, a=1.0)
+    markers.append(marker)
+    return marker
+
+
+def set_text(marker: Marker, words: str, position: Point, height_m: float) -> None:
+    marker.text, marker.pose.position, marker.scale.z = words, position, height_m
+    marker.scale.x = height_m / 2  # a space's width; RViz's own is for text 1 m high

@@ -1,4 +1,4 @@
-"""image and scene_graph in, an annotated image and markers out."""
+"""image, scene_graph and object_map in, an annotated image and markers out."""
 
 from functools import partial
 from time import monotonic, monotonic_ns
@@ -13,11 +13,14 @@ from visualization_msgs.msg import MarkerArray
 
 from ctx_perception.core.assembly import Assembled
 from ctx_perception.core.errors import InputError
+from ctx_perception.core.object_map import ObjectMap
 from ctx_perception.core.scene_graph import VERSION, SceneGraph
 from ctx_perception.drawing.annotate import annotate
 from ctx_perception.ros.assembling_node import AssemblingNode
 from ctx_perception.ros.camera import image_message, make_header
 from ctx_perception.ros.diagnostics import RUNNING
+from ctx_perception.ros.map_markers import map_markers
+from ctx_perception.ros.map_publisher import LATCHED
 from ctx_perception.ros.markers import scene_markers
 from ctx_perception.ros.settings import OverlayNodeSettings
 from ctx_perception.ros.worker import Job
@@ -33,20 +36,27 @@ class OverlayNode(AssemblingNode):
         self._settings = self.parameters.declare(OverlayNodeSettings, self._change_settings)
         self._image = self.create_publisher(Image, "detections/image", 2)
         self._markers = self.create_publisher(MarkerArray, "markers", 2)
+        self._map_markers = self.create_publisher(MarkerArray, "objects/markers", LATCHED)
+        self._map: bytes | None = None  # the newest that is not drawn yet
         self._input = self.resolve_topic_name("scene_graph")
 
     def subscribe(self) -> None:
         super().subscribe()
         self.listen_to_images()
         self.listen("scene_graph", (String,), self._add_graph)
+        self.listen("object_map", (String,), self._add_map, depth=1, latched=True, required=False)
 
     def watch(self) -> None:
-        watched = self._markers.get_subscription_count() or self._image.get_subscription_count()
+        outputs = self._markers, self._image, self._map_markers
+        watched = any(output.get_subscription_count() for output in outputs)
         self.diagnostics.state = RUNNING if watched else "idle: nobody listens"
         super().watch()
 
     def next_job(self) -> Job | float:
         """Of the frames that are ready, take the newest that has an image, or else the newest."""
+        if self._map and self._map_markers.get_subscription_count():
+            data, self._map = self._map, None
+            return Job(self.resolve_topic_name("object_map"), partial(self._draw_map, data))
         self.assembler.wait_ns = _IMAGE_WAIT_NS if self._image.get_subscription_count() else 0
         ready = list(iter(partial(self.assembler.pop, monotonic_ns()), None))
         if not ready:
@@ -58,6 +68,13 @@ class OverlayNode(AssemblingNode):
     def _add_graph(self, data: bytes, kind: type) -> None:
         graph = _parse(data)
         self.assembler.add(graph, graph.stamp_ns, graph.frame_id, monotonic_ns())
+
+    def _add_map(self, data: bytes, kind: type) -> None:
+        self._map = data
+
+    def _draw_map(self, data: bytes) -> None:
+        text = deserialize_message(data, String).data
+        self._map_markers.publish(map_markers(msgspec.json.decode(text, type=ObjectMap)))
 
     def _draw(self, item: GraphFrame) -> None:
         started = monotonic()

@@ -84,10 +84,10 @@ class Rig(ExitStack):
         self.wait(lambda: publisher.get_subscription_count() >= subscribers, f"a reader of {topic}")
         return publisher
 
-    def collect(self, kind: type, topic: str, *, raw: bool = False) -> list[Any]:
+    def collect(self, kind: type, topic: str, *, raw: bool = False, qos: Any = 100) -> list[Any]:
         """Return a list that gains the topic's messages while the rig waits."""
         messages: list[Any] = []
-        self.node.create_subscription(kind, topic, messages.append, 100, raw=raw)
+        self.node.create_subscription(kind, topic, messages.append, qos, raw=raw)
         return messages
 
     def wait(self, condition: Callable[[], Any], what: str, seconds: float = 60) -> Any:

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from ctx_perception.core.camera import MATRICES
 from ctx_perception.core.settings import Settings, setting
+from ctx_perception.core.spatial_inputs import DEFAULT_WORLD_FRAME
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,22 @@ class ContextNodeSettings(Settings):
     image_wait: float = setting(
         0.05, "Seconds that a model with image context waits for a frame's image.", (0, 10)
     )
+    world_frame: str = setting(
+        DEFAULT_WORLD_FRAME, "The fixed frame of poses and the map, with z up. Empty uses no poses."
+    )
+    sync_wait: float = setting(
+        0.15, "Most seconds that a frame waits for a depth image or pose that is due.", (0, 10)
+    )
+    camera_matrix: str = setting(
+        "auto",
+        "K for boxes in raw images, P for rectified ones. auto takes P if the image topic, or else"
+        " the depth topic, has rect in its name.",
+        choices=MATRICES,
+    )
+    second_image_width: int = setting(
+        0, "Width of the image that the second opinion's boxes lie in, if it differs.", (0, 100_000)
+    )
+    second_image_height: int = setting(0, "Height of that image.", (0, 100_000))
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ class AdaptiveSubscription:
         types: The message types that the topic may have.
         latched: Take a transient-local publisher's last message. Never for frames: it is old.
         required: Complain when nothing arrives.
+        patience_s: Complain when it stops for this long, even if it is not required.
+        urgent: Says whether a message may let the worker go on. By default each one may.
     """
 
     def __init__(
@@ -43,6 +45,8 @@ class AdaptiveSubscription:
         depth: int = 10,
         latched: bool = False,
         required: bool = True,
+        patience_s: float | None = None,
+        urgent: Callable[[], bool] = lambda: True,
     ) -> None:
         self.topic: str = node.resolve_topic_name(name)
         self._subscription: Any = None
@@ -50,7 +54,8 @@ class AdaptiveSubscription:
         self._node, self._diagnostics, self._name, self._receive = node, diagnostics, name, receive
         self._types = {f"{t.__module__.partition('.')[0]}/msg/{t.__name__}": t for t in types}
         self._depth, self._latched, self._required = depth, latched, required
-        self._type = types[-1 if self.topic.endswith("/compressed") else 0]
+        self._patience_s, self._urgent = patience_s, urgent
+        self._type = types[-1 if self.topic.endswith(("/compressed", "/compressedDepth")) else 0]
         self._policy: tuple[Any, ...] = ()
         self._heard = self._ever_heard = self._closed = False
         self._silent_since = self._complain_at = self._remind_at = 0.0
@@ -66,7 +71,7 @@ class AdaptiveSubscription:
             if self.topic in self._diagnostics.conditions:
                 self._node.get_logger().info(f"Receiving {self.topic}.")
             self._end_silence()
-        elif self._required and (now := monotonic()) >= self._complain_at:
+        elif self._is_missed(publishers) and (now := monotonic()) >= self._complain_at:
             self._complain_at = now + _SILENCE_S
             diagnosis = self._diagnose(publishers)
             if diagnosis == self._diagnosis and now < self._remind_at:
@@ -87,6 +92,13 @@ class AdaptiveSubscription:
         self._diagnostics.conditions.pop(self.topic, None)
         self._unsubscribe()
 
+    def _is_missed(self, publishers: list[Any]) -> bool:
+        """An optional topic is missed if it has stopped, or is published as another type."""
+        if self._ever_heard:
+            return self._required or self._patience_s is not None
+        mistyped = any(publisher.topic_type not in self._types for publisher in publishers)
+        return self._required or mistyped
+
     def _deliver(self, kind: type, data: bytes) -> None:
         self._heard = True
         with self._worker.lock:
@@ -96,12 +108,13 @@ class AdaptiveSubscription:
                 self._receive(data, kind)
             except Exception as error:
                 self._diagnostics.failed(self.topic, error)
-            self._worker.wake()
+            if self._urgent():
+                self._worker.wake()
 
     def _end_silence(self) -> None:
         self._diagnostics.conditions.pop(self.topic, None)
         self._silent_since = monotonic()
-        self._complain_at = self._remind_at = self._silent_since + _SILENCE_S
+        self._complain_at = self._remind_at = self._silent_since + (self._patience_s or _SILENCE_S)
 
     def _unsubscribe(self) -> None:
         if self._subscription is not None:
@@ -161,6 +174,8 @@ class AdaptiveSubscription:
                 found += " Large best-effort images need config/fastdds_shm.xml in the camera."
         elif publishers:
             found = f"It is published as {publishers[0].topic_type}, but must be {wanted}."
+            if publishers[0].topic_type == "yolo_msgs/msg/DetectionArray":
+                found += " To read that type, source yolo_ros's workspace before this node starts."
         else:
             found = "Nobody publishes it."
         if others := [] if self._ever_heard else self._alternatives():

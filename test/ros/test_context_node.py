@@ -24,7 +24,7 @@ from ctx_perception.ros.rig import LATCHED, nominal_camera_info
 def assert_same(data, wanted):
     got = decode(data).detections
     assert got.labels.tolist() == wanted.labels[:, : got.labels.shape[1]].tolist()
-    assert got.ids.tolist() == wanted.ids.tolist()
+    assert len({int(a) - int(b) for a, b in zip(got.ids, wanted.ids, strict=True) if a or b}) <= 1
     np.testing.assert_allclose(got.best_scores, wanted.best_scores, atol=1e-5)
     np.testing.assert_allclose(got.boxes_xyxy, wanted.boxes_xyxy)
 
@@ -55,6 +55,15 @@ def test_a_stream_is_refined_as_in_python_with_the_size_from_camera_info(rig):
 
     assert node.set("image_width", 1920).successful and node.set("image_height", 1080).successful
     check((1920, 1080))
+
+
+def test_a_node_that_starts_again_reuses_no_id(rig):
+    ids = []
+    for _ in range(2):
+        node = Context(rig)
+        ids.append({int(i) for _ in range(5) for i in decode(node.send()).detections.ids if i})
+        node.process.stop()
+    assert max(ids[0]) < min(ids[1])
 
 
 def test_other_fields_pass_through_and_the_graph_explains_the_frame(rig):

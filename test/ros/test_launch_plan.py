@@ -16,7 +16,7 @@ CAMERA = {
 INPUTS = {
     *(CAMERA["image"], "/camera/color/camera_info"),
     *(CAMERA["depth"], "/camera/aligned/camera_info"),
-    *("/tf", "/tf_static"),
+    *("/tf", "/tf_static", "/robot/second_opinion"),
 }
 
 
@@ -65,6 +65,21 @@ def test_depth_and_transforms_are_recorded_and_played_but_results_are_not_played
     for detect, more in ((True, set()), (False, {"/robot/detections_raw"})):
         command = planned("replay", bag=tmp_path, detect=detect, **CAMERA).play
         assert set(command[command.index("--topics") + 1 :]) == INPUTS | more
+
+
+def test_a_second_detector_is_capped_and_its_recorded_opinions_are_not_played(tmp_path):
+    wanted = planned("replay", bag=tmp_path, detector="a.onnx", second_detector="b.onnx")
+    capped = {"detector": "b.onnx", "max_rate": 1.0, "threads": 1, "use_sim_time": True}
+    assert parameters(wanted, "second_detector_node") == capped
+    outputs = {name: dict(wanted.remappings_of(name))["detections_raw"] for name in wanted.nodes}
+    assert outputs["second_detector_node"] == "second_opinion" != outputs["detector_node"]
+    assert "/second_opinion" not in wanted.play
+
+
+def test_rviz_shows_the_world_when_there_is_depth():
+    for given, frame in (({}, "camera"), (CAMERA, "odom"), ({"world_frame": "map"}, "map")):
+        wanted = planned("context", has_rviz=True, rviz=True, **given)
+        assert (wanted.rviz_frame, wanted.rviz_config == "objects.rviz") == (frame, bool(given))
 
 
 def test_replay_does_without_rviz_where_it_is_not_installed(tmp_path):

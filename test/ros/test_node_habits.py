@@ -27,7 +27,7 @@ def test_a_users_parameter_file_works_under_a_namespace_and_typos_are_reported(r
     text = (
         PARAMS.read_text()
         .replace("relabel_below: 0.4", "relabel_below: 1\n\n    iteratons: 3  # é")
-        .replace("protected_classes: [person]", "protected_classes: []")
+        .replace("# protected_classes: [person]", "protected_classes: []")
     )
     path = tmp_path / "params.yaml"
     path.write_text(text, encoding="utf-8-sig", newline="\r\n")
