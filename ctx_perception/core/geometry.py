@@ -13,7 +13,7 @@ def intersections(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
     return _shared_area(a_xyxy.T[:, :, None], np.ascontiguousarray(b_xyxy.T)[:, None, :])
 
 
-def paired_iou(a_xyxy: np.ndarray, b_xyxy: np.ndarray, crowd: np.ndarray) -> np.ndarray:
+def paired_iou(a_xyxy: np.ndarray, b_xyxy: np.ndarray, crowd: np.ndarray | bool) -> np.ndarray:
     """Return (N,), row by row. Where b is a crowd, it is the fraction of a that b covers."""
     common = _shared_area(a_xyxy.T, b_xyxy.T)
     return iou_of(common, areas(a_xyxy), np.where(crowd, common, areas(b_xyxy)))

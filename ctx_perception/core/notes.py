@@ -51,6 +51,18 @@ class NoteKind(Enum):
         "Depth is not used: its {kind} values should be {unit}, and then all is {distance:g} m "
         "away. Publish 16UC1 in millimetres, or 32FC1 in metres."
     )
+    OPINION_DOES_NOT_FIT = (
+        "The second opinion is not used: its boxes do not fit the {width}x{height} image. Give the "
+        "size of the image that they lie in."
+    )
+    OPINION_NUMBERS = (
+        "The second opinion is not used: its class_id is a number. Set second_class_ids to "
+        "coco_index, coco_id or coco_byte, or give second_label_file."
+    )
+    OPINION_UNMATCHED = (
+        "A second opinion is not used: no frame of the last 5 s has a stamp near its own. The "
+        "second detector must copy its image's header, and a late one needs `memory`."
+    )
     POSE_JUMPED = (
         "The camera's pose jumped while its image did not, so the map was moved with it. A "
         "world_frame that never jumps, such as odom, avoids this."

@@ -8,11 +8,21 @@ VERSION = 1
 State = Literal["kept", "relabelled", "removed", "coasted"]
 
 
-class Influence(msgspec.Struct):
+class Influence(msgspec.Struct, gc=False):
     """What the box at `index` added to another's log-odds."""
 
     index: int
     effect: float
+
+
+class Terms(msgspec.Struct):
+    """They add up to the change in a box's log-odds. `neighbours` is the sum of its influences."""
+
+    own: float
+    neighbours: float
+    geometry: float
+    history: float
+    second_opinion: float
 
 
 class Node(msgspec.Struct):
@@ -30,6 +40,8 @@ class Node(msgspec.Struct):
     out_of_context: bool = False
     influences: list[Influence] = []
     fit_influences: list[Influence] = []
+    terms: Terms | None = None
+    duplicate_of: int | None = None
     position: tuple[float, float, float] | None = None
     size: tuple[float, float, float] | None = None
 

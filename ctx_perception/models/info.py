@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ctx_perception.models.opinion_weights import OpinionWeights
+
 FORMAT_VERSION = 1
 VERSION_KEY = "ctx_perception.format"
 INFO_KEY = "ctx_perception.info"
@@ -24,6 +26,8 @@ class ModelInfo:
             it is published. Where training did not measure it, it is the usual 0.5.
         protected_classes: The default of the setting.
         any_detector: It was not fitted to one detector, so the scale of the scores is unknown.
+        opinion_weights: Fitted to a second detector. None takes the usual ones, as far as the
+            second detector proves the stronger.
         held_out: Figures by name for `raw` and `refined`, on frames that were not fitted on.
     """
 
@@ -38,4 +42,5 @@ class ModelInfo:
     detector_threshold: float = 0.5
     protected_classes: tuple[str, ...] = ("person",)
     any_detector: bool = False
+    opinion_weights: OpinionWeights | None = None
     held_out: dict[str, dict[str, float | None]] = field(default_factory=dict)

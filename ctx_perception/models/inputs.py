@@ -60,10 +60,18 @@ class Pair(IntEnum):
     SAME_CLASS_IOU = auto()
 
 
+class Role(IntEnum):
+    """Rows of the input `roles`: what a candidate is to a neighbour."""
+
+    DUPLICATE = 0
+    SAME_OBJECT = auto()
+    APART = auto()
+
+
 OWN_FEATURES = len(Own)
 GEOMETRY_FEATURES = int(Pair.SAME_CLASS)  # the rows of `pairs` that depend on the boxes alone
 PAIR_FEATURES = len(RELATIONS) + len(Pair)
-ROLES = 3  # duplicate of, shares an object with, stands apart from
+ROLES = len(Role)
 
 
 class BoxShapes(NamedTuple):

@@ -10,6 +10,7 @@ from ctx_perception.core.camera import Intrinsics
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
+from ctx_perception.core.opinion import Opinion
 from ctx_perception.core.view import is_rigid
 
 
@@ -22,14 +23,12 @@ def frame_of(
     intrinsics: Any,
     depth: Any,
     pose: Any,
+    opinion: Any,
 ) -> Frame:
-    if not isinstance(detections, Detections):
-        kind = type(detections)
-        raise InputError(
-            f"detections must be ctx_perception's Detections, not {kind.__module__}.{kind.__name__}"
-            ". Build it from arrays, or convert with from_ultralytics, from_supervision or "
-            "from_torchvision: see docs/python.md."
-        )
+    _check_detections("detections", detections)
+    if opinion is not None:
+        opinion = opinion if isinstance(opinion, Opinion) else Opinion(opinion)
+        _check_detections("second_opinion", opinion.detections)
     if stamp_ns is not None and not isinstance(stamp_ns, Integral):
         raise InputError(
             f"stamp_ns must be whole nanoseconds, such as time.time_ns(): {stamp_ns!r}."
@@ -46,7 +45,18 @@ def frame_of(
         None if intrinsics is None else _intrinsics(intrinsics, size),
         pose=None if pose is None else _pose(pose),
         depth=None if depth is None else _depth(depth),
+        opinions=() if opinion is None else (opinion,),
     )
+
+
+def _check_detections(name: str, detections: Any) -> None:
+    if not isinstance(detections, Detections):
+        kind = type(detections)
+        raise InputError(
+            f"{name} must be ctx_perception's Detections, not {kind.__module__}.{kind.__name__}"
+            ". Build it from arrays, or convert with from_ultralytics, from_supervision or "
+            "from_torchvision: see docs/python.md."
+        )
 
 
 def _described(value: Any) -> str:

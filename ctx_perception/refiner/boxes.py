@@ -13,8 +13,8 @@ class Stage(Enum):
     DETECTOR = "detector"
     SCENE = "scene"
     GEOMETRY = "geometry"
-    SECOND_OPINION = "second_opinion"
     HISTORY = "history"
+    SECOND_OPINION = "second_opinion"
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def with_usable_size(frame: Frame, notes: list[Note]) -> Frame:
     width, height = map(int, frame.size_wh)
     if min(width, height) <= 0:
         return replace(frame, size_wh=None)
-    if not _fits(frame.detections, (width, height)):
+    if not fits(frame.detections, (width, height)):
         notes.append(NoteKind.BOXES_DO_NOT_FIT.note(width=width, height=height))
         return replace(frame, size_wh=None)
     return replace(frame, size_wh=(width, height))
@@ -39,7 +39,7 @@ def view_of(frame: Frame, notes: list[Note]) -> View | None:
     if camera is None:
         notes.append(NoteKind.UNCALIBRATED.note())
         return None
-    if not _fits(frame.detections, camera.size_wh):
+    if not fits(frame.detections, camera.size_wh):
         return None  # the note on the size says why
     if frame.size_wh and frame.size_wh != camera.size_wh:
         if not _same_shape(frame.size_wh, camera.size_wh):
@@ -82,7 +82,7 @@ def _text(size_wh: tuple[int, ...]) -> str:
     return "x".join(map(str, size_wh))
 
 
-def _fits(detections: Detections, size_wh: tuple[int, int]) -> bool:
+def fits(detections: Detections, size_wh: tuple[int, int]) -> bool:
     """False if the boxes were plainly not made for an image of this size."""
     if not len(detections):
         return True

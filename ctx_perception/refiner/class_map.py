@@ -34,7 +34,7 @@ class ClassMap(dict[str | None, int]):
         self._class_names = list(model_classes)
         self._index = {canonical(name): index for index, name in enumerate(model_classes)}
         self._index_as_spelt = {name: index for index, name in enumerate(model_classes)}
-        self._numbering = _numbering(settings)
+        self._numbering = numbering(settings.class_ids, settings.label_file)
         self._labels: dict[int, str] = {}
         self._asked_for = {
             "classes": settings.classes,
@@ -47,7 +47,14 @@ class ClassMap(dict[str | None, int]):
         self.log_sizes = np.array([*map(_log_sizes, model_classes), _log_sizes("")])
 
     def __missing__(self, label: str) -> int:
-        name = self.name(label)[:_MAX_LABEL_LENGTH]
+        index = self.index_of_name(self.name(label))
+        self._labels.setdefault(index, label)
+        if len(self) < 4 * limits.MAX_CLASSES and len(str(label)) <= _MAX_LABEL_LENGTH:
+            self[label] = index
+        return index
+
+    def index_of_name(self, name: str) -> int:
+        name = name[:_MAX_LABEL_LENGTH]
         index = self._index_as_spelt.get(name, self._index.get(key := canonical(name)))
         if index is None:
             if len(self._class_names) >= self.model_count + limits.MAX_CLASSES:
@@ -56,24 +63,37 @@ class ClassMap(dict[str | None, int]):
             self._class_names.append(name)
             self.protected = np.insert(self.protected, index, key in self._protected)
             self.log_sizes = np.insert(self.log_sizes, index, _log_sizes(name), axis=0)
-        self._labels.setdefault(index, label)
-        if len(self) < 4 * limits.MAX_CLASSES and len(str(label)) <= _MAX_LABEL_LENGTH:
-            self[label] = index
         return index
+
+    @property
+    def reported(self) -> np.ndarray:
+        """Like `protected`: the detector has given this class."""
+        return np.isin(np.arange(len(self.protected)), list(self._labels))
+
+    @property
+    def has_numbers(self) -> bool:
+        """Some of the detector's classes go by a number."""
+        return any(map(is_number, self._class_names))
 
     def take_over(self, earlier: "ClassMap") -> None:
         """Give every class the index and the spelling that it had under earlier settings."""
-        for _, label in sorted(earlier._labels.items()):
-            self.__missing__(label)
+        for name in earlier._class_names[self.model_count :]:
+            self.index_of_name(name)
+        self._labels = earlier._labels
 
     def name(self, label: str) -> str:
         """Return the class name that a `class_id` stands for."""
-        label, names = str(label), self._numbering
-        return names.get(label) or names.get(label.strip().removesuffix(".0")) or label
+        return class_name(label, self._numbering)
 
     def label(self, index: int) -> str:
-        """Return a class's `class_id`, as the detector spells it."""
-        return self._labels[index]
+        """Return a class's `class_id`, as the detector spells it or would."""
+        if index in self._labels:
+            return self._labels[index]
+        name = self._class_names[index]
+        numbers = (
+            label for label, other in self._numbering.items() if canonical(other) == canonical(name)
+        )
+        return next(numbers, name)
 
     def indices(self, labels: np.ndarray) -> np.ndarray:
         found = map(self.__getitem__, labels.ravel().tolist())
@@ -116,19 +136,25 @@ def _log_sizes(name: str) -> np.ndarray:
     return np.log(typical_size_m(name) or (1e-9, 1e9))
 
 
-def _numbering(settings: RefinerSettings) -> dict[str, str]:
-    """Return the name of each numeric `class_id`."""
-    if settings.class_ids == "coco_byte":
+def numbering(class_ids: str, label_file: str, prefix: str = "") -> dict[str, str]:
+    """Return the name of each numeric `class_id`. `prefix` is that of the two settings' names."""
+    if class_ids == "coco_byte":
         return {chr(index): name for index, name in enumerate(COCO_NAMES)} | {"": COCO_NAMES[0]}
-    if settings.class_ids == "coco_id":
+    if class_ids == "coco_id":
         return {str(number): name for number, name in COCO_NAME_BY_ID.items()}
-    if settings.class_ids == "coco_index":
+    if class_ids == "coco_index":
         return {str(index): name for index, name in enumerate(COCO_NAMES)}
-    if settings.label_file:
-        names = read_class_names(Path(settings.label_file).expanduser())
+    if label_file:
+        names = read_class_names(Path(label_file).expanduser())
         return {str(index): name for index, name in enumerate(names) if name}
-    if settings.class_ids == "label_file":
+    if class_ids == "label_file":
         raise SettingError(
-            "class_ids is label_file, but label_file is empty. Set label_file first."
+            f"{prefix}class_ids is label_file, but {prefix}label_file is empty. Set that first."
         )
     return {}
+
+
+def class_name(label: str, names: dict[str, str]) -> str:
+    """Return what a `class_id` stands for in a numbering; a name stands for itself."""
+    label = str(label)
+    return names.get(label) or names.get(label.strip().removesuffix(".0")) or label

@@ -7,6 +7,7 @@ from ctx_perception.models.inputs import (
     DUPLICATE_IOU,
     NO_ALTERNATIVES,
     Candidates,
+    Role,
     candidate_fraction,
 )
 from ctx_perception.models.looks import Looks, looks_feed
@@ -51,7 +52,15 @@ def score_in_context(
         feed = inputs(candidates, chosen) | {"context": context[rows]}
         scores, _, effects, fit_effects = model.run(feed)
         table[candidates.box, candidates.column] = scores
-    influences = Influences(candidates.near[chosen], effects[chosen], fit_effects[chosen])
+
+    def alone() -> np.ndarray:
+        lonely = {"roles": np.zeros_like(feed["roles"]), "context": np.zeros_like(scores)}
+        return model.run(feed | lonely)[0][chosen]
+
+    duplicates = feed["roles"][Role.DUPLICATE, chosen] > 0
+    influences = Influences(
+        candidates.near[chosen], effects[chosen], fit_effects[chosen], duplicates, alone
+    )
     return SceneScores(table, candidates.column[chosen], influences)
 
 

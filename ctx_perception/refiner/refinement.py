@@ -12,6 +12,7 @@ from ctx_perception.core.detections import Detections
 from ctx_perception.core.notes import Note
 from ctx_perception.core.scene_graph import SceneGraph
 from ctx_perception.refiner.explanation import Explanation
+from ctx_perception.refiner.opinion_stage import OpinionCandidates
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ class Refinement:
     def untouched(self) -> bool:
         """The input passes through as it came."""
         return self.detections is self.raw
+
+    @property
+    def opinion_candidates(self) -> OpinionCandidates | None:
+        """What a second opinion of this very frame was weighed by. Training fits a pair to it."""
+        return self._explanation.opinion
 
     @cached_property
     def boxes_3d(self) -> Boxes3D | None:

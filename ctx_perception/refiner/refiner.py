@@ -13,28 +13,42 @@ from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
 from ctx_perception.core.notes import Note, NoteKind
 from ctx_perception.core.object_map import ObjectMap
+from ctx_perception.core.opinion import Opinion
 from ctx_perception.core.scene import Scene
 from ctx_perception.core.view import View
 from ctx_perception.models.backbone import Backbone
 from ctx_perception.models.looks import Looks
 from ctx_perception.models.model import Model
+from ctx_perception.models.opinion_weights import OpinionWeights
 from ctx_perception.refiner import arguments, checks, selection
 from ctx_perception.refiner.boxes import Boxes, Stage
 from ctx_perception.refiner.class_map import ClassMap
 from ctx_perception.refiner.explanation import Explanation
 from ctx_perception.refiner.geometry_stage import locate, rescore_by_size
 from ctx_perception.refiner.history_stage import coasted_boxes, object_map, with_history
+from ctx_perception.refiner.opinion_stage import OpinionCandidates, rescore_by_opinion
 from ctx_perception.refiner.refinement import Refinement
 from ctx_perception.refiner.scene_stage import rescore_by_scene
 from ctx_perception.refiner.score_scale import ScoreScale
+from ctx_perception.refiner.second_detector import SecondDetector
 from ctx_perception.refiner.settings import RefinerSettings
 from ctx_perception.tracking.history import History
+from ctx_perception.tracking.opinions import Votes
 from ctx_perception.tracking.sightings import Observations
 from ctx_perception.tracking.surfaces import Surfaces
 from ctx_perception.tracking.tracker import FIRST_ID, Tracker, TrackerSettings
 
 log = logging.getLogger(__name__)
-_CLEAR_TRACKS = ("model", "memory", "iterations", "class_ids", "label_file", "protected_classes")
+_CLEAR_TRACKS = (
+    "model",
+    "memory",
+    "iterations",
+    "class_ids",
+    "label_file",
+    "protected_classes",
+    "second_class_ids",
+    "second_label_file",
+)
 
 
 class Refiner:
@@ -64,19 +78,20 @@ class Refiner:
         self.model = loaded or Model.load(self.settings.model)
         self._classes = _class_map(self.model, self.settings)
         self._tracker, self._scale = Tracker(first_id), ScoreScale()
-        self._embeddings = embeddings
+        self._second, self._embeddings = SecondDetector(self.settings), embeddings
         self._logged: set[NoteKind] = set()
         self._backbone: Backbone | None = None
 
     def configure(self, settings: RefinerSettings) -> None:
         """Take new settings. If they or their model cannot be used, the old ones stay."""
         model = self.model if settings.model == self.settings.model else Model.load(settings.model)
-        classes = _class_map(model, settings)
+        classes, second = _class_map(model, settings), SecondDetector(settings)
         if model is not self.model:
             name = model.info.backbone
             self._backbone = Backbone(name) if name else None
         if any(getattr(settings, name) != getattr(self.settings, name) for name in _CLEAR_TRACKS):
-            self.reset()
+            self._tracker.clear()
+            self._second = second
         else:
             classes.take_over(self._classes)
         self.settings, self.model, self._classes = settings, model, classes
@@ -131,6 +146,7 @@ class Refiner:
         intrinsics: Sequence[float] | None = None,
         depth: np.ndarray | None = None,
         pose: np.ndarray | None = None,
+        second_opinion: Detections | Opinion | None = None,
     ) -> Refinement:
         """Refine one frame, and log each kind of note once.
 
@@ -142,9 +158,10 @@ class Refiner:
             intrinsics: `fx, fy, cx, cy`, in the pixels of `size_wh`. Depth and poses need them.
             depth: (H, W) uint16 millimetres or float metres, registered to the image.
             pose: (4, 4), from the camera's optical frame to a world whose z points up.
+            second_opinion: Another detector's boxes in this image, or an Opinion of an earlier one.
         """
         frame = arguments.frame_of(
-            detections, size_wh, stamp_ns, camera, image, intrinsics, depth, pose
+            detections, size_wh, stamp_ns, camera, image, intrinsics, depth, pose, second_opinion
         )
         result = self.refine_frame(frame)
         for note in result.notes:
@@ -168,13 +185,16 @@ class Refiner:
         )
         surfaces = locate(boxes, view)
         boxes = rescore_by_size(boxes, surfaces, self._classes)
-        history = self._track(frame, boxes, view, surfaces, notes)
+        votes = self._hear_opinions(frame, boxes, notes)
+        history = self._track(frame, boxes, view, surfaces, votes, notes)
         boxes = with_history(boxes, history, self._classes)
+        opinion = OpinionCandidates.of(boxes, votes) if votes else None
+        boxes = self._weigh_opinions(boxes, opinion, history)
         kept, coasted = self._select(boxes, history)
 
         known = self._classes.of_model(boxes.classes[:, 0]) >= 0
         explanation = Explanation(
-            self.model.name, frame, boxes, kept, scene, coasted, history, view, surfaces
+            self.model.name, frame, boxes, kept, scene, coasted, history, view, surfaces, opinion
         )
         return Refinement(
             *selection.published(boxes, kept, known, coasted), tuple(notes), explanation
@@ -209,12 +229,41 @@ class Refiner:
             return None
         return Looks.of(scene.boxes_xyxy, scene.size_wh, grid, whole)
 
+    def _hear_opinions(self, frame: Frame, boxes: Boxes, notes: list[Note]) -> Votes | None:
+        """Give late opinions to their tracks, and return one of this very frame."""
+        second, own = self._second, None
+        for stamp_ns, votes in second.take(frame, self._classes, notes):
+            if stamp_ns == (frame.stamp_ns or 0):
+                own, seen = votes, (boxes.raw.upright_xyxy, boxes.classes[:, 0], boxes.scores[:, 0])
+            elif then := self._tracker.attach(frame.camera, stamp_ns, votes):
+                seen = then.boxes_xyxy, then.classes, then.scores
+            else:
+                notes.append(NoteKind.OPINION_UNMATCHED.note())
+                continue
+            second.compare(*seen, votes, self._classes.reported)
+        return own
+
+    def _weigh_opinions(
+        self, boxes: Boxes, opinion: OpinionCandidates | None, history: History | None
+    ) -> Boxes:
+        """An opinion of this very frame says more about its boxes than the earlier ones do."""
+        if opinion is None:
+            if history is None or history.with_opinions is None:
+                return boxes
+            return boxes.with_best_scores(Stage.SECOND_OPINION, history.with_opinions)
+        fitted = self.model.info.opinion_weights
+        weights, trust = (fitted, 1.0) if fitted else (OpinionWeights(), self._second.trust)
+        return rescore_by_opinion(
+            boxes, opinion, weights, trust, self._classes, self.settings.relabel
+        )
+
     def _track(
         self,
         frame: Frame,
         boxes: Boxes,
         view: View | None,
         surfaces: Surfaces | None,
+        votes: Votes | None,
         notes: list[Note],
     ) -> History | None:
         """The one stage that changes state."""
@@ -237,8 +286,16 @@ class Refiner:
         )
         history = self._tracker.update(
             seen,
-            TrackerSettings(settings.max_age, settings.coast, settings.relabel, self._scale.value),
+            TrackerSettings(
+                settings.max_age,
+                settings.coast,
+                settings.relabel,
+                self._scale.value,
+                self._second.trust_by_class(self._classes),
+            ),
         )
+        if votes:  # for the frames to come
+            self._tracker.attach(frame.camera, frame.stamp_ns, votes)
         if history.pose_jumped:
             notes.append(NoteKind.POSE_JUMPED.note())
         return history

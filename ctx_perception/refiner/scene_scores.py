@@ -1,5 +1,6 @@
 """What a model makes of a scene."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +14,15 @@ class Influences:
         near: (N, K) the neighbours, as rows of the scene.
         effects: (N, K) what each did to the box's log-odds.
         fit_effects: (N, K) what each adds to the log-odds that the box belongs in the scene.
+        duplicates: (N, K) bool: the box is a duplicate of that neighbour.
+        alone: Returns (N,), the scores without any neighbour. It runs the model again.
     """
 
     near: np.ndarray
     effects: np.ndarray
     fit_effects: np.ndarray
+    duplicates: np.ndarray
+    alone: Callable[[], np.ndarray]
 
 
 @dataclass(frozen=True)

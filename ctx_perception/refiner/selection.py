@@ -7,6 +7,7 @@ from ctx_perception.refiner.boxes import Boxes, Stage
 from ctx_perception.refiner.class_map import ClassMap
 
 DUPLICATE_IOU = 0.5
+_OWN_FRAME = Stage.GEOMETRY, Stage.SCENE, Stage.DETECTOR  # the last of these that ran
 
 
 def select(
@@ -25,7 +26,7 @@ def select(
     at_risk = class_map.protected[classes] & ~kept
     if not at_risk.any():
         return kept
-    *_, own_frame = (scores for stage, scores in boxes.after.items() if stage != Stage.HISTORY)
+    own_frame = next(boxes.after[stage] for stage in _OWN_FRAME if stage in boxes.after)
     kept |= at_risk & (own_frame >= min_score)
     if guaranteed is None:
         return kept

@@ -9,12 +9,13 @@ from ctx_perception.tracking.prediction import Expectation
 from ctx_perception.tracking.sightings import Sightings
 from ctx_perception.tracking.tracks import Tracks
 
-MIN_IOU, MIN_IOU_UNLIKE = 0.22, 0.55  # for a link, with the same classes and with none in common
+MIN_IOU, MIN_IOU_UNLIKE = 0.14, 0.55  # for a link, with the same classes and with none in common
 PADDING_PER_S = 0.8  # of a side: at a low frame rate, things move farther than they overlap
-SCORE_POWER, STRENGTH_POWER, AGE_POWER = 0.35, 0.3, 0.3
-LOST_PENALTY_PER_S = 1.0
+SCORE_POWER, STRENGTH_POWER, AGE_POWER = 0.4, 0.4, 0.27
+LOST_PENALTY_PER_S = 1.5
 DEPTH_GATE, DEPTH_GATE_RADII = 0.3, 1.0  # a fraction of the distance, plus the object's radii
 GIVEN_ID_BONUS = 100.0
+FAINT_IOU = 0.18  # needed on top, by a box much fainter than its track
 _VOTERS = 12
 
 
@@ -52,7 +53,13 @@ def associate(
     likeness = _likeness(sightings, tracks)
     needed = MIN_IOU_UNLIKE - (MIN_IOU_UNLIKE - MIN_IOU) * likeness
     needed += _incompatible(sightings, tracks, expected)
-    preference = (tracks.slow.max(axis=1) + 1e-4) ** STRENGTH_POWER
+    usual = tracks.slow.max(axis=1) + 1e-4
+    needed += (
+        FAINT_IOU
+        * np.maximum(1 - sightings.scores.astype(np.float32)[:, None] / usual, 0)
+        * ~tracks.anchored
+    )
+    preference = usual**STRENGTH_POWER
     preference *= np.minimum(tracks.hits, 30) ** AGE_POWER / (
         1 + LOST_PENALTY_PER_S * tracks.missed_s
     )
@@ -69,7 +76,7 @@ def associate(
         if expected.projected_xyxy is not None:
             overlap = np.maximum(overlap, geometry.iou(boxes_xyxy, expected.projected_xyxy))
         fit = overlap - needed
-        rows, columns = _assign(fit * priority)
+        rows, columns = _assign(fit * priority, boxes_xyxy, expected.boxes_xyxy)
         linked = overlap[rows, columns]
         return Links(rows, columns, fit, float(stakes[rows] @ linked / (stakes.sum() + 1e-9)))
 
@@ -112,10 +119,21 @@ def _padded(boxes_xyxy: np.ndarray, fraction: float) -> np.ndarray:
     return np.hstack((boxes_xyxy[:, :2] - margin, boxes_xyxy[:, 2:] + margin))
 
 
-def _assign(affinity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pair rows and columns greedily, from the highest positive affinity down."""
+def _assign(
+    affinity: np.ndarray, boxes_xyxy: np.ndarray, expected_xyxy: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pair rows and columns greedily, from the highest positive affinity down.
+
+    Things that pass each other differ most in their tops and bottoms, so those count once more.
+    """
     rows, columns = (affinity > 0).nonzero()
-    order = np.argsort(-affinity[rows, columns], kind="stable")
+    ours, theirs = boxes_xyxy[rows, 1::2].T, expected_xyxy[columns, 1::2].T
+    (first_top, first_bottom), (last_top, last_bottom) = (
+        np.minimum(ours, theirs),
+        np.maximum(ours, theirs),
+    )
+    level = np.maximum(first_bottom - last_top, 0) / (last_bottom - first_top + 1e-6) + 0.01
+    order = np.argsort(-affinity[rows, columns] * level, kind="stable")
     pairs: dict[int, int] = {}
     taken = set()
     for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):

@@ -8,6 +8,7 @@ from ctx_perception.tracking.points import body_points, extent
 from ctx_perception.tracking.tracks import Clouds
 
 MIN_SIDE_M = 0.01
+FLAT_M, BASE_FRACTION = 0.05, 0.15
 CONTACT_M = 0.08  # between an object's underside and the surface that carries it
 CARRIER_AREA = 3.0  # a carrier's footprint is this many times that of what it carries
 SURFACE_POINTS = 4  # of a carrier, at that height and close by
@@ -37,13 +38,19 @@ def fit_bodies(clouds: Clouds) -> Bodies:
     """Turn each box so that its footprint is smallest."""
     body, everyone = _without_strays(clouds), np.arange(len(clouds))
     x, y, z = clouds.points.transpose(1, 0, 2)[:, :, None]
+    z_low, z_high = extent(z, body)
+    # What it stands on is in every one of its boxes too, so the footprint leaves out the lowest.
+    raised = body & (z[:, 0] > z_low + BASE_FRACTION * (z_high - z_low))
+    is_flat = (z_high - z_low < FLAT_M) | (
+        4 * raised.sum(axis=1, keepdims=True) < body.sum(axis=1, keepdims=True)
+    )
+    body = np.where(is_flat, body, raised)
     cos, sin = np.cos(_YAWS)[:, None], np.sin(_YAWS)[:, None]
     (x_low, x_high), (y_low, y_high) = (
         extent(x * cos + y * sin, body),
         extent(y * cos - x * sin, body),
     )
     best = ((x_high - x_low + MIN_SIDE_M) * (y_high - y_low + MIN_SIDE_M)).argmin(axis=1)
-    z_low, z_high = extent(z, body)
     low = np.stack((x_low[everyone, best], y_low[everyone, best], z_low[:, 0]), axis=1)
     high = np.stack((x_high[everyone, best], y_high[everyone, best], z_high[:, 0]), axis=1)
     middle, sizes, yaws = (low + high) / 2, np.maximum(high - low, MIN_SIDE_M), _YAWS[best]

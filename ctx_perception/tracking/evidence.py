@@ -6,13 +6,17 @@ counts as 0, and time out of view does not count. So the same view again adds no
 
 import numpy as np
 
+from ctx_perception.tracking.prediction import GONE_FRACTION, Expectation
 from ctx_perception.tracking.sightings import Sightings
 from ctx_perception.tracking.tracks import Tracks
 
 FAST_HALF_LIFE_S, SLOW_HALF_LIFE_S = 0.3, 1.5
 ANCHORED_HALF_LIFE_S = 15.0  # in place of the slow one, where a pose says that it is one object
-LABEL_MARGIN = 1.3  # another class must have this many times the evidence to take a track over
+NOVELTY_HALF_LIFE_S = 0.1
+SECOND_SAY = 1.0  # of each of the first two opinions in the label, beside the first detector
+LABEL_MARGIN = 1.6  # another class must have this many times the evidence to take a track over
 NEW_VIEW_SHIFT = 0.25  # of its size: a box that has moved this far shows another view
+RESIDUE_FRACTION = 0.1  # of its usual score
 SURE_SCORE = 0.9  # a box of this score keeps its own label
 LONGEST_FRAME_S = 0.25  # that one frame counts for
 
@@ -21,18 +25,22 @@ def observe(
     tracks: Tracks,
     rows: np.ndarray,
     sightings: Sightings,
-    visibility: np.ndarray,
+    expected: Expectation,
     elapsed_s: float,
 ) -> None:
     """Take in a frame. `rows` (S,) are the tracks of its sightings."""
-    _admit_classes(tracks, rows, sightings.classes)
+    admit_classes(tracks, rows, sightings.classes)
     scores, seen = np.zeros(tracks.fast.shape, np.float32), np.zeros(len(tracks), np.float32)
     scores[rows] = sightings.by_class[np.arange(len(rows))[:, None], tracks.classes[rows]]
     seen[rows] = 1
-    in_view = np.maximum(visibility, seen)
+    # A faint box on a place that depth shows empty is what the object has left behind.
+    faint = sightings.scores < RESIDUE_FRACTION * tracks.fast[rows].max(axis=1)
+    left = rows[faint & (expected.gone[rows] > GONE_FRACTION)]
+    tracks.fast_weight_s[left] = tracks.slow_weight_s[left] = tracks.views[left] = 0
+    in_view = np.maximum(expected.visibility, seen)
     _accumulate(tracks, scores, seen, in_view * np.float32(min(elapsed_s, LONGEST_FRAME_S)))
     tracks.missed_s += np.where(tracks.anchored, in_view, 1) * np.float32(elapsed_s)
-    _choose_labels(tracks)
+    tracks.novelty *= np.where(tracks.hits > 1, 0.5 ** (elapsed_s / NOVELTY_HALF_LIFE_S), 1)
     _count_views(tracks, rows, sightings.boxes_xyxy)
 
 
@@ -42,15 +50,17 @@ def labels_of(tracks: Tracks, rows: np.ndarray, sightings: Sightings) -> np.ndar
     return np.where(settled, sightings.classes, tracks.label[rows])
 
 
-def _admit_classes(tracks: Tracks, rows: np.ndarray, classes: np.ndarray) -> None:
+def admit_classes(tracks: Tracks, rows: np.ndarray, classes: np.ndarray) -> None:
     """Give these tracks a slot for these classes, in place of their weakest."""
     lacking = ~(tracks.classes[rows] == classes[:, None]).any(axis=1)
     if lacking.any():
         rows = rows[lacking]
         is_label = tracks.classes[rows] == tracks.label[rows, None]
-        slots = (tracks.slow[rows] + tracks.fast[rows] + 2 * is_label).argmin(axis=1)
+        slots = (tracks.slow[rows] + tracks.fast[rows] + tracks.second[rows] + 2 * is_label).argmin(
+            axis=1
+        )
         tracks.classes[rows, slots] = classes[lacking]
-        tracks.fast[rows, slots] = tracks.slow[rows, slots] = 0
+        tracks.fast[rows, slots] = tracks.slow[rows, slots] = tracks.second[rows, slots] = 0
 
 
 def _accumulate(
@@ -70,8 +80,13 @@ def _accumulate(
     tracks.presence += (seen - tracks.presence) * gain
 
 
-def _choose_labels(tracks: Tracks) -> None:
-    evidence = tracks.slow * (1 + (LABEL_MARGIN - 1) * (tracks.classes == tracks.label[:, None]))
+def choose_labels(tracks: Tracks, second_trust: np.ndarray | None) -> None:
+    """A second detector has a say only on an object whose label it knows."""
+    evidence = tracks.slow
+    if second_trust is not None:
+        say = SECOND_SAY * second_trust[tracks.label] ** 2 * np.minimum(tracks.opinions, 2)
+        evidence = evidence + say[:, None] * tracks.second
+    evidence = evidence * (1 + (LABEL_MARGIN - 1) * (tracks.classes == tracks.label[:, None]))
     tracks.label[:] = tracks.classes[np.arange(len(tracks)), evidence.argmax(axis=1)]
 
 

@@ -19,7 +19,8 @@ class Coasted:
 class History:
     """Attributes:
     scores, classes, ids: (N,) for the frame's boxes, in input order.
-    tracks: (N,) the row in the tracker's store that each box speaks for, or -1.
+    with_opinions: (N,) the scores once earlier second opinions count too. None without any.
+    speakers: (N,) the box that speaks for each box's object: as a rule, itself.
     appeared, lost: The ids of the objects that this frame confirmed, and of those it ended.
     pose_jumped: The world's origin moved, and the map was moved with it.
     """
@@ -27,7 +28,8 @@ class History:
     scores: np.ndarray
     classes: np.ndarray
     ids: np.ndarray
-    tracks: np.ndarray
+    with_opinions: np.ndarray | None
+    speakers: np.ndarray
     coasted: Coasted | None
     appeared: list[str]
     lost: list[str]

@@ -6,19 +6,20 @@ from ctx_perception.core.view import View, transform
 from ctx_perception.tracking import points
 from ctx_perception.tracking.association import Links
 from ctx_perception.tracking.points import FAR_M, Projection
-from ctx_perception.tracking.prediction import Expectation
+from ctx_perception.tracking.prediction import GONE_FRACTION, Expectation
 from ctx_perception.tracking.sightings import Sightings
 from ctx_perception.tracking.surfaces import SAMPLES, Surfaces, sample_pixels
 from ctx_perception.tracking.tracks import Clouds, Tracks
 
 MAX_IN_VIEW = 300
 RANGE_FACTOR, RANGE_MARGIN_M = 2.0, 1.0  # beyond the farthest sighting, a track is not looked for
-TRAVEL_HALF_LIFE_S = 0.7
-MOVING_M, MOVING_SIZE = 0.25, 0.6  # the travel that makes a thing a mover: fixed, and by its width
+TRAVEL_HALF_LIFE_S = 1.0
+# The travel that makes a thing a mover: fixed, and as fractions of its width and its distance.
+MOVING_M, MOVING_SIZE, MOVING_DISTANCE = 0.3, 0.2, 0.03
 MOVING_FOR_S = 3.0
 MAX_SPEED_M_S = 4.0  # a faster step is the depth of something else
-GONE_FRACTION = 0.4
-MERGE_FIT, MERGE_AFTER_S = 0.2, 0.3
+MERGE_FIT, MERGE_AFTER_S = 0.2, 0.29
+NUDGE_M = 0.4
 MIN_CARVING_WEIGHT = 0.1
 
 
@@ -106,6 +107,13 @@ def merge_twins(tracks: Tracks, links: Links, elapsed_s: float) -> np.ndarray:
     if not len(missed) or not len(links.tracks):
         return missed[:0]
     fit = links.fit[links.sightings[:, None], missed]
+    # Its place is empty, and a new track of its class is close by: a nudge, or a drifting pose.
+    if (empty := tracks.empty_s[missed] > 0).any():
+        seen, vacant = tracks[links.tracks], tracks[missed[empty]]
+        distance = np.linalg.norm(seen.centre[:, None] - vacant.centre, axis=2)
+        newer = seen.hits[:, None] * elapsed_s <= vacant.unseen_s
+        same = newer & (seen.label[:, None] == vacant.label) & (distance < NUDGE_M)
+        fit[:, empty] = np.where(same, 2 - distance, fit[:, empty])
     close = fit.max(axis=0) > MERGE_FIT
     missed, rivals = missed[close], links.tracks[fit.argmax(axis=0)[close]]
     same = tracks.twin[missed] == tracks.number[rivals]
@@ -116,10 +124,10 @@ def merge_twins(tracks: Tracks, links: Links, elapsed_s: float) -> np.ndarray:
         # The id that users have seen the most of lives on.
         known = tracks.hits[[gone, stays]] * tracks.slow[[gone, stays]].max(axis=1)
         if known[0] > known[1]:
-            tracks.number[[gone, stays]] = tracks.number[[stays, gone]]
+            for column in (tracks.number, tracks.confirmed):
+                column[[gone, stays]] = column[[stays, gone]]
         tracks.hits[stays] += tracks.hits[gone]
         tracks.views[stays] = max(tracks.views[stays], tracks.views[gone])
-        tracks.confirmed[stays] |= tracks.confirmed[gone]
     return missed[due]
 
 
@@ -139,21 +147,30 @@ def _note_travel(
     still_there: np.ndarray,
     view: View,
 ) -> np.ndarray:
-    """Follow each sighting's middle through the world. Returns (S,): it is moving now."""
+    """Follow each sighting's middle through the world. Returns (S,): it counts as a mover."""
     if surfaces is None or view.pose is None:
         return np.zeros(len(rows), bool)
     middle = (sightings.boxes_xyxy[:, :2] + sightings.boxes_xyxy[:, 2:]).T / 2
     point = transform(view.pose, view.unproject(middle, sightings.distance_m)).T
     measured, since = sightings.distance_m > 0, tracks.unseen_s[rows]
     step = point - tracks.last_point[rows]
-    length = np.sqrt(np.square(step).sum(axis=1))
     # The middle of a box that the image's edge cuts slides over its object as the camera turns.
     sliding = surfaces.truncated & still_there
-    counts = measured & tracks.placed[rows] & (since < 1) & (length < MAX_SPEED_M_S * since)
-    fade = np.exp2(-since / TRAVEL_HALF_LIFE_S)[:, None]
-    tracks.travel[rows] = travel = tracks.travel[rows] * fade + step * (counts & ~sliding)[:, None]
+    counts = measured & tracks.placed[rows] & (since < 1) & (_length(step) < MAX_SPEED_M_S * since)
+    fade = np.exp2(-since / TRAVEL_HALF_LIFE_S)
+    travel = tracks.travel[rows] * fade[:, None] + step * (counts & ~sliding)[:, None]
+    # Seen from another side, a still object shows another middle.
+    turn = _length(tracks.seen_from[rows] - view.pose[:3, 3]) / np.maximum(
+        sightings.distance_m, 0.1
+    )
+    slack = tracks.slack_m[rows] * fade + tracks.radius_m[rows] * turn * counts
+    tracks.travel[rows], tracks.slack_m[rows] = travel, slack
     tracks.last_point[rows[measured]] = point[measured]
-    needed = MOVING_M + MOVING_SIZE * surfaces.size_m.min(axis=1) + 0.03 * sightings.distance_m
-    moving = measured & (np.square(travel).sum(axis=1) > needed * needed)
+    jitter = MOVING_SIZE * surfaces.size_m.min(axis=1) + MOVING_DISTANCE * sightings.distance_m
+    moving = measured & (_length(travel) > MOVING_M + jitter + slack)
     tracks.moving_s[rows] = np.where(moving, MOVING_FOR_S, tracks.moving_s[rows] - since)
-    return moving
+    return tracks.moving_s[rows] > 0
+
+
+def _length(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.square(vectors).sum(axis=1))

@@ -10,6 +10,7 @@ from ctx_perception.tracking.points import FAR_M, Projection, extent
 from ctx_perception.tracking.surfaces import sample_pixels
 from ctx_perception.tracking.tracks import Tracks
 
+GONE_FRACTION = 0.4  # of its points that depth must see past, for an object not to be there
 MIN_POINTS = 4  # that make an expected box
 SHRINK = 0.02  # of a side: the extremes of many views overstate an object
 _SIDES = np.array([[0, 1, 0.5, 0.5], [0.5, 0.5, 0, 1]], np.float32)  # left, right, top, bottom
@@ -88,7 +89,9 @@ def expect(
     return Expectation(
         moved,
         projected,
-        np.where(recent, tracks.distance_m, distance),
+        np.where(
+            (count >= MIN_POINTS) & (tracks.moving_s <= 0), distance, tracks.distance_m * recent
+        ),
         np.where(tracks.anchored, count / whole * fair, visibility).astype(np.float32),
         (projection.gone & shown).sum(axis=1) / whole,
         (projection.there & shown).sum(axis=1) / whole,

@@ -1,6 +1,7 @@
 """A frame's boxes, grouped into one sighting for each thing that they show."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from ctx_perception.tracking.surfaces import Surfaces
 
 MAX_TRACKED_BOXES = 200  # of a frame
 SAME_CLASS_IOU, OTHER_CLASS_IOU = 0.55, 0.7  # from these on, two boxes show one thing
+SURE_SCORE = 0.5
+SPEAKER_IOU_POWER = 10
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,18 @@ class Observations:
     surfaces: Surfaces | None
 
 
+class Members(NamedTuple):
+    boxes_xyxy: np.ndarray
+    classes: np.ndarray
+    scores: np.ndarray
+
+
 @dataclass(frozen=True)
 class Sightings:
     """S things seen in a frame, strongest first.
 
     Attributes:
-        rows: (M,) the boxes that are tracked, strongest first.
+        rows, members: (M,) the boxes that are tracked, strongest first.
         sighting_of: (M,) the sighting that each of those belongs to.
         leaders: (S,) each sighting's strongest box. The next four fields are that box's.
         by_class: (S, classes + 1) the best score that any of its boxes gives each class.
@@ -51,6 +60,7 @@ class Sightings:
     """
 
     rows: np.ndarray
+    members: Members
     sighting_of: np.ndarray
     leaders: np.ndarray
     boxes_xyxy: np.ndarray
@@ -63,12 +73,17 @@ class Sightings:
     def __len__(self) -> int:
         return len(self.leaders)
 
-    def speakers(self, box_classes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        """Return (S,): each sighting's strongest box of its class in `classes`, or its leader."""
+    def speakers(self, classes: np.ndarray, expected_xyxy: np.ndarray) -> np.ndarray:
+        """Return (S,): each sighting's box that best fits its track's class and expected box."""
         speakers = self.leaders.copy()
-        if (classes != self.classes).any():
-            fitting = (box_classes[self.rows] == classes[self.sighting_of]).nonzero()[0][::-1]
-            speakers[self.sighting_of[fitting]] = self.rows[fitting]
+        if len(self.rows) > len(speakers):
+            members, of = self.members, self.sighting_of
+            overlap = geometry.paired_iou(members.boxes_xyxy, expected_xyxy[of], False)
+            merit = members.scores * (overlap + 0.05) ** SPEAKER_IOU_POWER
+            order = np.argsort(
+                merit * np.where(members.classes == classes[of], 1, 0.3), kind="stable"
+            )
+            speakers[of[order]] = self.rows[order]
         return speakers
 
 
@@ -83,6 +98,9 @@ def group(seen: Observations) -> Sightings:
     overlap = detections[rows].iou(detections[rows]) if turned else geometry.iou(boxes, boxes)
     same = (overlap >= OTHER_CLASS_IOU) & ~(protected[:, None] | protected)
     same |= (overlap >= SAME_CLASS_IOU) & (best[:, None] == best)
+    # A detector that has suppressed its duplicates and is still sure of both sees two things.
+    sure = detections.best_scores[rows] >= SURE_SCORE
+    same &= ~(sure[:, None] & sure & (overlap < OTHER_CLASS_IOU))
     leaders, sighting_of = _clusters(same)
 
     by_class = np.zeros((len(leaders), len(seen.protected)), np.float32)
@@ -93,6 +111,7 @@ def group(seen: Observations) -> Sightings:
     distance = seen.surfaces.distance_m[rows[leaders]] if seen.surfaces else np.zeros(len(leaders))
     return Sightings(
         rows,
+        Members(boxes, best, scores[:, 0]),
         sighting_of,
         rows[leaders],
         boxes[leaders],

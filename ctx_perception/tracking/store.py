@@ -37,5 +37,6 @@ class Store:
         return Bodies(clouds.body_centre[rows], clouds.body_size[rows], clouds.body_yaw[rows])
 
     def drop(self, rows: np.ndarray) -> None:
-        self.tracks.clear(rows)
-        self.clouds.clear(rows)
+        if len(rows):
+            self.tracks.clear(rows)
+            self.clouds.clear(rows)

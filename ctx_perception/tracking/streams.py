@@ -7,6 +7,7 @@ import numpy as np
 from ctx_perception.core import geometry
 from ctx_perception.core.view import View, inverse
 from ctx_perception.tracking.given_ids import GivenIds
+from ctx_perception.tracking.opinions import Past
 from ctx_perception.tracking.prediction import move_with_camera
 from ctx_perception.tracking.sightings import Sightings
 
@@ -31,6 +32,7 @@ class Stream:
     step: np.ndarray = field(default_factory=lambda: np.eye(4))
     sightings: Sightings | None = None
     continuity: float = 0.0
+    past: Past = field(default_factory=Past)
     ids: GivenIds = field(default_factory=GivenIds)
 
     def advance(self, stamp_ns: int) -> float:

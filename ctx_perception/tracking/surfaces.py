@@ -12,10 +12,12 @@ from ctx_perception.core.view import MAX_DEPTH_M, MIN_DEPTH_M, View
 
 SAMPLES = 55
 RING_MARGIN = 0.15  # of the box's side
-RING_WEIGHT = 3.0
+RING_WEIGHT = 6.0
 MIN_SUPPORT = 0.05  # of the box, weighted toward its middle
 BIN = 0.04  # of the depth histogram, as a fraction of the depth
 THICKNESS = 0.5  # how far an object reaches before and behind its usual depth, over its diagonal
+BACKGROUND = 1.0  # a farther depth that is this many times as common around the box is not its own
+NEARNESS = 1.0  # the power of the depth by which a nearer surface is preferred
 NOISE = 0.02  # of a reading, as a fraction of the depth
 
 # A Fibonacci lattice: no two samples share a row or a column, so a thin pole is not missed.
@@ -29,6 +31,7 @@ _ABOVE_AND_BELOW = np.array(
 _RING = np.hstack((_ABOVE_AND_BELOW.reshape(2, -1), _ABOVE_AND_BELOW[::-1].reshape(2, -1)))
 _PATTERN = np.hstack((LATTICE, _RING)).astype(np.float32)
 _BINS = int(np.log(MAX_DEPTH_M / MIN_DEPTH_M) / BIN) + 4
+_PREFERENCE = np.exp(-NEARNESS * BIN * np.arange(_BINS - 2, dtype=np.float32))
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ def find_surfaces(boxes_xyxy: np.ndarray, view: View) -> Surfaces:
     read, ring_read = depth[:, :SAMPLES] > 0, depth[:, SAMPLES:] > 0
     inside = _histogram(bins[:, :SAMPLES], read * _CENTRALITY)
     ring = _histogram(bins[:, SAMPLES:], ring_read / (ring_read.sum(axis=1, keepdims=True) + 1))
-    peak = (inside * inside / (inside + RING_WEIGHT * ring + 1e-6)).argmax(axis=1)
+    peak = (inside * inside / (inside + RING_WEIGHT * ring + 1e-6) * _PREFERENCE).argmax(axis=1)
 
     rows, depth = np.arange(len(boxes)), depth[:, :SAMPLES]
     support, around = inside[rows, peak], ring[rows, peak]
@@ -84,6 +87,8 @@ def find_surfaces(boxes_xyxy: np.ndarray, view: View) -> Surfaces:
     size = (boxes[:, 2:] - boxes[:, :2]) / view.focal.T * distance[:, None]
     reach = THICKNESS * np.hypot(*size.T) + NOISE * distance
     on_object = read & (np.abs(depth - distance[:, None]) < reach[:, None])
+    own = rows[:, None], bins[:, :SAMPLES] - 1
+    on_object &= (ring[own] < BACKGROUND * inside[own]) | (own[1] <= peak[:, None] + 1)
     points = view.unproject(pixels[..., :SAMPLES], depth)
     margin = 0.01 * view.size.T
     truncated = ((boxes[:, :2] < margin) | (boxes[:, 2:] > view.size.T - margin)).any(axis=1)

@@ -68,6 +68,9 @@ class Tracks(Table):
     classes: Annotated[np.ndarray, np.int64, CLASS_SLOTS]
     fast: Annotated[np.ndarray, np.float32, CLASS_SLOTS]
     slow: Annotated[np.ndarray, np.float32, CLASS_SLOTS]
+    second: Annotated[np.ndarray, np.float32, CLASS_SLOTS]  # its support in second opinions
+    opinions: Annotated[np.ndarray, np.float32]  # how many of those, fading
+    novelty: Annotated[np.ndarray, np.float32]  # 1 when it appears in a running stream, fading
     fast_weight_s: Annotated[np.ndarray, np.float32]
     slow_weight_s: Annotated[np.ndarray, np.float32]
     presence: Annotated[np.ndarray, np.float32]  # the fraction of those frames with a sighting
@@ -88,6 +91,7 @@ class Tracks(Table):
     seen_from: Annotated[np.ndarray, np.float32, 3]  # the camera's position when last seen
     last_point: Annotated[np.ndarray, np.float32, 3]  # the middle of its last whole sighting
     travel: Annotated[np.ndarray, np.float32, 3]  # how that has moved lately
+    slack_m: Annotated[np.ndarray, np.float32]  # how much of that the camera's own travel explains
     moving_s: Annotated[np.ndarray, np.float32]  # how much longer it counts as a thing that moves
     empty_s: Annotated[np.ndarray, np.float32]  # how long its place has been seen empty
     twin: Annotated[np.ndarray, np.int64]  # the number of a track that may be the same object

@@ -11,6 +11,7 @@ from ctx_perception.core.frames import Truth
 from ctx_perception.evaluation.matching import Matching, match
 from ctx_perception.evaluation.metrics import summarize
 from ctx_perception.evaluation.ranking import Ranking
+from ctx_perception.evaluation.tuned_detector import tune_detector
 from ctx_perception.evaluation.tuning import recall_threshold
 from ctx_perception.models.info import ModelInfo
 from ctx_perception.models.model import Model
@@ -20,7 +21,7 @@ from ctx_perception.training.examples import Example
 
 HIGHEST_MIN_SCORE = 0.5
 FIGURES = ("AP", "AP50", "best F1", "false positives", "ECE")
-Comparison = dict[str, dict[str, float]]  # "raw" and "refined", then by figure
+Comparison = dict[str, dict[str, float]]  # "raw", "tuned" and "refined", then by figure
 
 
 @dataclass(frozen=True)
@@ -39,20 +40,29 @@ class Trial:
 
     def comparison(self) -> Comparison:
         before, after = self.matched()
-        sides = {"raw": summarize(before), "refined": summarize(after, before)}
+        tuned = tune_detector(self.raw, before.objects).matching
+        sides = {
+            "raw": summarize(before),
+            "tuned": summarize(tuned, before),
+            "refined": summarize(after, before),
+        }
         return {side: {name: found[name] for name in FIGURES} for side, found in sides.items()}
 
 
-def try_out(model: Model, examples: Sequence[Example], settings: RefinerSettings) -> Trial:
-    """Refine each frame alone, with no box removed."""
+def still_refiner(model: Model, examples: Sequence[Example], settings: RefinerSettings) -> Refiner:
+    """One that takes each frame alone, removes no box, and has the examples' image features."""
     looks = {item.frame.key: item.pictured.looks for item in examples if item.pictured}
-    refiner = Refiner(
+    return Refiner(
         settings,
         loaded=model,
         embeddings=lambda frame: looks.get(frame.key),
         memory=False,
         min_score=0,
     )
+
+
+def try_out(model: Model, examples: Sequence[Example], settings: RefinerSettings) -> Trial:
+    refiner = still_refiner(model, examples, settings)
 
     def named(boxes: Detections) -> Detections:
         names = list(map(refiner.class_name, boxes.best_labels))
@@ -93,7 +103,7 @@ def mean_of(folds: Sequence[Comparison]) -> Comparison:
         total = sum(fold[side][name] for fold in scored)
         return total if name == "false positives" else total / len(scored)
 
-    return {side: {name: pooled(side, name) for name in FIGURES} for side in ("raw", "refined")}
+    return {side: {name: pooled(side, name) for name in FIGURES} for side in scored[0]}
 
 
 def beats_raw(folds: Sequence[Comparison]) -> bool:

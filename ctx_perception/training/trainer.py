@@ -21,6 +21,7 @@ from ctx_perception.training.calibration import Calibration
 from ctx_perception.training.examples import Example, example_of
 from ctx_perception.training.fitting import Recipe, fit
 from ctx_perception.training.knowledge import starting_network
+from ctx_perception.training.pair import fit_pair
 
 FEWEST_OBJECTS = 30
 
@@ -67,21 +68,27 @@ def train(
     jobs = [[examples[index] for index in split.fitted] for split in splits] + [examples]
     ticks = progress(range(sum(recipe.steps(len(job)) for job in jobs)), "Training")
 
-    def graph(job: int) -> bytes:
+    def fitted(job: int) -> tuple[bytes, ModelInfo]:
         network = fit(start, jobs[job], protected, recipe, rng, lambda: next(ticks, None))
-        return export.context_graph(network, appearances[job])
+        graph = export.context_graph(network, appearances[job])
+        if not any(item.frame.opinions for item in jobs[job]):
+            return graph, about
+        refiner = held_out.still_refiner(
+            Model(export.with_info(graph, about), "pair"), jobs[job], settings
+        )
+        return graph, replace(about, opinion_weights=fit_pair(refiner, jobs[job]))
 
     trials = []
     for job, split in enumerate(splits):
         if jobs[job] and len(split.tested):
-            model = Model(export.with_info(graph(job), about), "held-out")
-            tested = [examples[index] for index in split.tested]
-            trials.append(held_out.try_out(model, tested, settings))
+            model = Model(export.with_info(*fitted(job)), "held-out")
+            trials.append(held_out.try_out(model, [examples[i] for i in split.tested], settings))
     results = [trial.comparison() for trial in trials]
     objects = sum(len(example.truth_classes) for example in examples)
     helps = objects >= FEWEST_OBJECTS and held_out.beats_raw(results)
     if helps:
-        final, about = graph(-1), held_out.with_thresholds(about, trials)
+        final, about = fitted(-1)
+        about = held_out.with_thresholds(about, trials)
     else:
         start.trust.zero_()
         start.calibration = Calibration(len(about.classes))
