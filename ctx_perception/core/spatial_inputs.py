@@ -72,7 +72,7 @@ class SpatialInputs:
         self.world_frame, self.wait_ns = world_frame, wait_ns
         self.transforms = TransformBuffer()
         self._depths: dict[str, deque[StampedDepth]] = {}  # in order of arrival
-        self._optical: set[str] = set()
+        self._optical: dict[str, bool] = {}  # of the frames that have had a pose
 
     def add_depth(self, depth: StampedDepth) -> None:
         name = depth.frame_id.lstrip("/")
@@ -121,7 +121,9 @@ class SpatialInputs:
                 )
             return Placement(depth, faults=faults)
         except InputError as error:
+            depth = depth if self._optical.get(camera, True) else None
             return Placement(depth, faults=faults | {POSE: f"Frames have no pose. {error}"})
+        faults[POSE] = ""
         if not self._is_optical(camera, pose):
             if depth:
                 faults[DEPTH] = _NOT_OPTICAL.format(camera=camera)
@@ -130,7 +132,7 @@ class SpatialInputs:
         if depth and depth.stamp_ns != stamp_ns:
             with suppress(InputError):
                 depth_pose = self.transforms.lookup(self.world_frame, camera, depth.stamp_ns)
-        return Placement(depth, pose, depth_pose, self.world_frame.lstrip("/"), faults | {POSE: ""})
+        return Placement(depth, pose, depth_pose, self.world_frame.lstrip("/"), faults)
 
     def _images_of(self, camera: str) -> deque[StampedDepth]:
         return self._depths.get(camera.lstrip("/")) or self._depths.get("") or deque()
@@ -168,11 +170,10 @@ class SpatialInputs:
     def _is_optical(self, camera: str, pose: np.ndarray) -> bool:
         """Many drivers stamp images with a body frame, whose z is up. An optical y points down."""
         right, down, forward = pose[2, :3].tolist()  # how far each axis points up
-        if "optical" in camera.lower() or camera in self._optical:
-            return True
-        if down < -0.25 and forward < 0.5 and abs(right) < 0.5:
-            self._optical.add(camera)
-        return camera in self._optical
+        if not self._optical.get(camera):
+            upright = down < -0.25 and forward < 0.5 and abs(right) < 0.5
+            self._optical[camera] = upright or "optical" in camera.lower()
+        return self._optical[camera]
 
 
 def _nearest(images: deque[StampedDepth], stamp_ns: int) -> StampedDepth | None:

@@ -126,6 +126,7 @@ class DetectionStream:
         self._bag, self._topic, self._extras = bag, topic, extras
         image_topics = _image_topics(bag, image_topic)
         self._depths = depth_topics(bag, extras.depth_topic)
+        self._told_of_second = False
         self._second = _second_topics(bag, topic, extras.second_opinion)
         self._assembler: Assembler[DetectionMessage] = Assembler(
             ImageBuffer(_MAX_IMAGES), _WAIT_NS if image_topics else 0, size_wh
@@ -209,6 +210,9 @@ class DetectionStream:
             second = _decode(message)
             opinion = Opinion(second.detections, second.stamp_ns, self._extras.second_size_wh)
             assembler.opinions.add(opinion, second.frame_id, log_ns)
+            if (reasons := second.detections.left_out) and not self._told_of_second:
+                self._told_of_second = True
+                log.warning("%s: left out boxes on %s. %s", self._bag.path, topic.name, reasons[0])
         else:
             assembler.images.add(images.BagImage.of(message).stamped(self._bag))
 

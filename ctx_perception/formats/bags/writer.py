@@ -119,7 +119,7 @@ class BagWriter:
         )
         size_wh = frame.size_wh if rgb is None else rgb.shape[1::-1]
         if size_wh := frame.intrinsics.size_wh if frame.intrinsics else size_wh:
-            info = _camera_info(header, *size_wh, frame.intrinsics)
+            info = _camera_info(header, size_wh, frame.intrinsics)
             self._write_new("/camera_info", CAMERA_INFO, info)
         if rgb is not None:
             data = np.frombuffer(encode_jpeg(rgb), np.uint8)
@@ -242,10 +242,10 @@ def _fits_ros2(topic: Topic) -> bool:
 
 
 def _camera_info(
-    header: SimpleNamespace, width: int, height: int, camera: Intrinsics | None
+    header: SimpleNamespace, size_wh: tuple[int, ...], camera: Intrinsics | None
 ) -> SimpleNamespace:
     """Without intrinsics the matrices are zero, which marks an uncalibrated camera."""
-    k = np.zeros((3, 3))
+    (width, height), k = size_wh, np.zeros((3, 3))
     if camera:
         k = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])
     matrices = {

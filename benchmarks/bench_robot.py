@@ -1,0 +1,129 @@
+"""The whole robot path through real nodes: images, depth and tf in; 2D, 3D and the map out.
+
+The round trip runs from publishing a frame's detections, after its images, until its 3D boxes
+arrive. The CPU time is the whole process's, so it also counts receiving images and writing the map.
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+from importlib.util import find_spec
+from itertools import count, product
+
+import numpy as np
+import psutil
+from rclpy.serialization import serialize_message
+from sensor_msgs.msg import CameraInfo, Image
+from tf2_msgs.msg import TFMessage
+from vision_msgs.msg import Detection2DArray, Detection3DArray
+
+from benchmarks.node_traffic import CLASSES, Route
+from benchmarks.timing import Row
+from ctx_perception.core.detections import Detections
+from ctx_perception.core.transforms import Transform
+from ctx_perception.formats import depth_images, tf_message
+from ctx_perception.formats.detection_array import encode_new
+from ctx_perception.ros.camera import image_message, make_header
+from ctx_perception.ros.rig import LATCHED, Rig, nominal_camera_info
+
+CAMERA, WARM_UP, FRAMES = "camera_optical", 15, 60
+PEERS = {"BoT-SORT node": [], "the same without motion compensation": ["--no-cmc"]}
+_LEVEL = (-0.5, 0.5, -0.5, 0.5)  # an optical frame that looks along x
+_OBJECT_MM, _WALL_MM, _SWAY = 2000, 3000, 40
+
+
+def scene(size_wh: tuple[int, int], boxes: int) -> Iterator[dict[str, bytes]]:
+    """A camera sways in front of things that hang before a wall. Yields each topic's message."""
+    (width, height), rng = size_wh, np.random.default_rng(0)
+    sizes = rng.uniform(0.04, 0.2, (boxes, 2)) * width
+    starts = rng.uniform(0, 1, (boxes, 2)) * (size_wh - sizes - (_SWAY, 0)) + (_SWAY, 0)
+    corners, scores = np.hstack([starts, starts + sizes]), rng.uniform(0.3, 0.9, boxes)
+    tiles = rng.integers(0, 256, (height // 16, (width + _SWAY) // 16 + 1, 3), np.uint8)
+    colour = tiles.repeat(16, axis=0).repeat(16, axis=1)
+    depth = np.full(colour.shape[:2], _WALL_MM)
+    for x1, y1, x2, y2 in corners.astype(int):
+        depth[y1:y2, x1:x2] = _OBJECT_MM + rng.integers(-100, 100)
+    depth = (depth + rng.integers(-10, 10, depth.shape)).astype(np.uint16)
+    labels = CLASSES[np.arange(boxes) % len(CLASSES)]
+    for index in count():
+        stamp_ns, shift = 10**9 + index * 10**9 // 30, abs(2 * index % (2 * _SWAY) - _SWAY)
+        seen = corners - (shift, 0, shift, 0) + rng.normal(0, 1, corners.shape)
+        found = Detections(seen, labels, scores + rng.uniform(-0.05, 0.05, boxes))
+        pose = 0, -shift * _OBJECT_MM / 1000 / width, 1, *_LEVEL
+        image = image_message(colour[:, shift : shift + width], make_header(stamp_ns, CAMERA))
+        yield {
+            "tf": tf_message.encode([Transform("odom", CAMERA, stamp_ns, pose)]),
+            "image": serialize_message(image),
+            "depth": depth_images.encode_raw(depth[:, shift : shift + width], stamp_ns, CAMERA),
+            "detections_raw": encode_new(found, stamp_ns, CAMERA),
+        }
+
+
+def time_node(peer: list[str] | None, size_wh: tuple[int, int], boxes: int) -> tuple[float, float]:
+    """Return the median round trip and the CPU time of a frame, in milliseconds."""
+    with Rig() as rig:
+        info = nominal_camera_info(make_header(0, CAMERA), *size_wh)
+        rig.node.create_publisher(CameraInfo, "camera_info", LATCHED).publish(info)
+        kinds = {"tf": TFMessage, "image": Image, "depth": Image}
+        sensors = {name: rig.node.create_publisher(kind, name, 10) for name, kind in kinds.items()}
+        route = Route(rig, sink="detections_3d", kinds=(Detection2DArray, Detection3DArray))
+        rig.collect(Detection2DArray, "detections", raw=True)
+        maps = rig.collect(Detection3DArray, "objects", raw=True, qos=LATCHED)
+        command = [sys.executable, "-m", "benchmarks.peer_node", *(peer or [])]
+        process = psutil.Process(
+            (rig.start("context_node") if peer is None else rig.spawn(command)).pid
+        )
+
+        def detections() -> Iterator[bytes]:
+            for frame in scene(size_wh, boxes):
+                for name, publisher in sensors.items():
+                    publisher.publish(frame[name])
+                rig.idle(0.02)  # the detector's time
+                yield frame["detections_raw"]
+
+        frames = detections()
+        route.connect(frames, 0.1)
+        while peer is None and not maps:
+            route.round_trip_ms(next(frames))
+        for _ in range(WARM_UP):
+            route.round_trip_ms(next(frames))
+        before = sum(process.cpu_times()[:2])
+        times = [route.round_trip_ms(next(frames)) for _ in range(FRAMES)]
+        return float(np.median(times)), 1000 * (sum(process.cpu_times()[:2]) - before) / FRAMES
+
+
+def tf_load(hertz: int = 200, seconds: int = 4) -> float:
+    """Return the percentage of a core that a /tf of five transforms a message adds."""
+    with Rig() as rig:
+        info = nominal_camera_info(make_header(0, CAMERA), 640, 480)
+        rig.node.create_publisher(CameraInfo, "camera_info", LATCHED).publish(info)
+        process = psutil.Process(rig.start("context_node").pid)
+        publisher = rig.publisher(TFMessage, "/tf", 100)
+        before = sum(process.cpu_times()[:2])
+        for _ in range(hertz * seconds):
+            links = [
+                Transform(f"link{i}", f"link{i + 1}", time.time_ns(), (0, 0, 1, *_LEVEL))
+                for i in range(5)
+            ]
+            publisher.publish(tf_message.encode(links))
+            time.sleep(1 / hertz)
+        return 100 * (sum(process.cpu_times()[:2]) - before) / seconds
+
+
+def measure() -> list[Row]:
+    rows = [Row("Context node under a 200 Hz /tf", tf_load(), unit="% of a core")]
+    for size_wh, boxes in product(((640, 480), (1280, 720)), (10, 100)):
+        ours = time_node(None, size_wh, boxes)
+        names = [
+            f"Robot path, {size_wh[0]}x{size_wh[1]}, {boxes} boxes: {x}"
+            for x in ("round trip", "CPU")
+        ]
+        if not find_spec("trackers"):
+            note = "the baseline needs `pip install trackers`"
+            rows += [Row(*pair, note=note) for pair in zip(names, ours, strict=True)]
+            continue
+        for against, options in PEERS.items():
+            theirs = time_node(options, size_wh, boxes)
+            note = "" if options else "target: 3x"
+            rows += [Row(*row, against, note=note) for row in zip(names, ours, theirs, strict=True)]
+    return rows
