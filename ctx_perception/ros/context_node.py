@@ -1,6 +1,7 @@
 """detections_raw in, refined detections in 2D and 3D, their scene graph and the map out."""
 
 from functools import partial
+from math import inf
 from threading import Lock
 from time import monotonic, monotonic_ns, time_ns
 from typing import Any
@@ -35,7 +36,8 @@ from ctx_perception.ros.worker import Job
 
 # Deeper than any backlog that is kept, so that this node skips frames and counts them, not DDS.
 _DEPTH = 200
-_TF_DEPTH = 100  # as tf2_ros has
+_TF_DEPTH = 1000  # more than come between two calls of `watch`
+_TF_POLL_S = 0.003  # while a frame waits
 _OPINION_PATIENCE_S = 10.0  # a second detector may be very slow
 _LEFT_OUT = "boxes left out"
 
@@ -97,6 +99,8 @@ class ContextNode(AssemblingNode):
         super().watch()
 
     def next_job(self) -> Job | float:
+        for subscription in tuple(self._transforms):
+            subscription.poll()
         now_ns = monotonic_ns()
         if skipped := self.assembler.skip_backlog(now_ns, int(self._settings.max_lag * 1e9)):
             self.diagnostics.skipped(skipped)
@@ -105,8 +109,10 @@ class ContextNode(AssemblingNode):
             )
         if not self._map.overdue and (item := self.assembler.pop(now_ns)):
             return Job(self._input, partial(self._refine, item))
-        job = self._map.next_job()
-        return job if isinstance(job, Job) else min(job, self.seconds_until_due())
+        if isinstance(job := self._map.next_job(), Job):
+            return job
+        polling = self._transforms and self._has_pending()
+        return min(job, self.seconds_until_due(), _TF_POLL_S if polling else inf)
 
     def _has_pending(self) -> bool:
         return len(self.assembler) > 0
@@ -220,16 +226,10 @@ class ContextNode(AssemblingNode):
         with self.worker.lock:
             wanted = self.assembler.calibrated and bool(self._settings.world_frame)
         if wanted and not self._transforms:
-            options: dict[str, Any] = {
-                "depth": _TF_DEPTH,
-                "required": False,
-                "urgent": self._has_pending,
-            }
+            listen = partial(self.listen, depth=_TF_DEPTH, required=False, polled=True)
             for name, static in (("/tf_static", True), ("/tf", False)):
                 add = partial(self._add_transforms, static)
-                self._transforms.append(
-                    self.listen(name, (TFMessage,), add, latched=static, **options)
-                )
+                self._transforms.append(listen(name, (TFMessage,), add, latched=static))
         while self._transforms and not wanted:
             self.stop_listening(self._transforms.pop())
 
