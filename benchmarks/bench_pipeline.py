@@ -1,12 +1,12 @@
 """From an image to refined detections through real nodes, and the overlay at 1080p."""
 
-import json
 import statistics
 import time
 from collections.abc import Iterator
 from itertools import islice
 
 import cv2
+import msgspec
 import numpy as np
 from rclpy.serialization import serialize_message
 from sensor_msgs.msg import Image
@@ -59,8 +59,8 @@ def overlay() -> list[Row]:
         graphs = rig.publisher(String, "scene_graph")
         rig.idle(1)
         for frame in islice(images(rgb), 30):
-            header = {"stamp_ns": read_header(frame)[0], "frame_id": "camera"}
-            graphs.publish(String(data=json.dumps(graph | header)))
+            graph.stamp_ns, graph.frame_id = read_header(frame)
+            graphs.publish(String(data=msgspec.json.encode(graph).decode()))
             times.append(route.round_trip_ms(frame))
     return [
         Row("Annotate 1080p, 20 boxes", median_ms(lambda: annotate(rgb, graph))),

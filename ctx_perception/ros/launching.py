@@ -71,6 +71,7 @@ def _node(wanted: Plan, name: str, folder: Path) -> Node:
         package=_PACKAGE,
         executable="detector_node" if second else name,
         name=name,
+        exec_name=name,
         prefix="nice -n 19" if second else None,  # it gets the time that the others leave
         namespace=wanted.namespace or None,
         parameters=files,

@@ -119,6 +119,7 @@ def test_the_overlay_draws_each_graph_on_its_own_image_and_only_when_watched(rig
 
     drawings = overlay.listen(Image, "detections/image", raw=True)
     arrays = overlay.listen(MarkerArray, "markers")
+    rig.wait(lambda: send(0) and drawings, "the nodes to find each other")
     for redness in (200, 90):
         graph = send(redness)
         drawn = decode_image(answer_to(rig, drawings, graph["stamp_ns"]), Image)
