@@ -1,4 +1,4 @@
-"""The demos: a few photos, before and after context."""
+"""The demos: a few photos, before and after context, and a scene with depth."""
 
 from pathlib import Path
 

@@ -8,16 +8,19 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from ctx_perception.core.scene_graph import SceneGraph
+from ctx_perception.core.object_map import ObjectMap
+from ctx_perception.core.scene_graph import Node, SceneGraph
+from ctx_perception.demo.garage import Shot
 from ctx_perception.drawing.annotate import annotate, draw_boxes
-from ctx_perception.drawing.scene import STATE_COLOURS
+from ctx_perception.drawing.scene import STATE_COLOURS, details, short_id, spatial_relations
+from ctx_perception.drawing.space import draw_from_above, draw_in_view
 from ctx_perception.formats.images import read_image
 from ctx_perception.formats.output import atomic_output
 from ctx_perception.models.catalog import model_for
 from ctx_perception.models.model import Model
 
 # They are installed with scikit-image, whose `data` module credits each one.
-_PHOTOS = ("coffee.png", "astronaut.png", "camera.png", "motorcycle_left.png")
+_PHOTOS = ("coffee.png", "astronaut.png", "camera.png")
 
 
 class Showcase:
@@ -31,30 +34,56 @@ class Showcase:
 
     def show(self, name: str, graph: SceneGraph) -> str:
         """Write a photo's before-and-after image, and return what changed, in words."""
-        nodes = sorted(graph.nodes, key=lambda node: -node.old_score)
-        alone = [node for node in nodes if node.old_score >= self._threshold]
+        rgb, alone = self.photos[name], self._alone(graph)
         before = draw_boxes(
-            self.photos[name],
+            rgb,
             [node.box_xyxy for node in alone],
             [f"{node.old_label} {node.old_score:.2f}" for node in alone],
             [STATE_COLOURS["kept"]] * len(alone),
         )
-        after = annotate(self.photos[name], graph, self._threshold)
-        title = f"Detector alone, at {self._threshold}"
-        path = self.save(name, np.hstack([_titled(before, title), _titled(after, "With context")]))
+        panels = {
+            f"Detector alone, at {self._threshold}": before,
+            "With context": annotate(rgb, graph, self._threshold),
+        }
+        return self._changes(self.save(name, _side_by_side(panels)), graph)
 
-        published = [node for node in nodes if node.state != "removed"]
+    def show_map(self, shot: Shot, graph: SceneGraph, object_map: ObjectMap) -> str:
+        """Write the last frame of the garage beside its map, and return both in words."""
+        camera = shot.intrinsics, shot.pose
+        in_view = annotate(draw_in_view(shot.rgb, object_map, *camera), graph, self._threshold)
+        panels = {
+            "With depth and poses, after a step to the right": in_view,
+            "The map, on a 1 m grid": draw_from_above(object_map, *camera, (460, len(shot.rgb))),
+        }
+        lines = [self._changes(self.save("garage", _side_by_side(panels)), graph)]
+        for item in object_map.objects:
+            x, y, z = item.position
+            lines.append(
+                f"  {'mapped':<11}{item.label} {short_id(item.id)} at x {x:.1f}, y {y:.1f}, "
+                f"z {z:.1f}; {' x '.join(f'{side:.1f}' for side in item.size)} m"
+            )
+        return "\n".join(lines)
+
+    def _alone(self, graph: SceneGraph) -> list[Node]:
+        return [node for node in _best_first(graph) if node.old_score >= self._threshold]
+
+    def _changes(self, path: Path, graph: SceneGraph) -> str:
+        alone, relations = self._alone(graph), spatial_relations(graph)
+        published = [node for node in _best_first(graph) if node.state != "removed"]
         lines = [
             f"\n{path}: {len(alone)} from the detector alone at {self._threshold}, "
             f"{len(published)} with context"
         ]
         for node in published:
             is_new = node.old_score < self._threshold and node.state == "kept"
-            lines.append(
-                f"  {'added' if is_new else node.state:<11}{node.old_label}"
-                f" {node.old_score:.2f} -> {node.label} {node.score:.2f}"
-            )
-        if removed := Counter(node.old_label for node in alone if node.state == "removed"):
+            change = f"{node.old_label} {node.old_score:.2f} -> {node.label} {node.score:.2f}"
+            facts = filter(None, (change, details(node), relations.get(node.index)))
+            lines.append(f"  {'added' if is_new else node.state:<11}{', '.join(facts)}")
+        if removed := Counter(
+            f"{'' if node.duplicate_of is None else 'duplicate '}{node.old_label}"
+            for node in alone
+            if node.state == "removed"
+        ):
             listing = ", ".join(f"{count} {label}" for label, count in removed.most_common())
             lines.append(f"  {'removed':<11}{listing}")
         return "\n".join(lines)
@@ -64,6 +93,14 @@ class Showcase:
         with atomic_output(path) as draft:
             Image.fromarray(rgb).save(draft)
         return path
+
+
+def _best_first(graph: SceneGraph) -> list[Node]:
+    return sorted(graph.nodes, key=lambda node: -node.old_score)
+
+
+def _side_by_side(panels: dict[str, np.ndarray]) -> np.ndarray:
+    return np.hstack([_titled(rgb, title) for title, rgb in panels.items()])
 
 
 def _titled(rgb: np.ndarray, title: str) -> np.ndarray:

@@ -40,7 +40,7 @@ class Canvas:
         self._objects = np.vstack([self._objects, self._pixels(box_xyxy).ravel()])
 
     def arrow(self, start: ArrayLike, end: ArrayLike) -> None:
-        ends = self._pixels([start, end])
+        ends = self._pixels(np.array([start, end]))
         tip = min(0.5, 5 * self._stroke / max(np.hypot(*(ends[1] - ends[0])), 1))
         thin = self._stroke // 2
         for colour, stroke in ((BLACK, thin + 2), (LINK_COLOUR, thin)):
@@ -48,7 +48,7 @@ class Canvas:
 
     def line(self, start: ArrayLike, end: ArrayLike, colour: Colour, bold: bool = False) -> None:
         """Draw a line, which may leave the image."""
-        ends = np.rint(np.clip([start, end], -(2**15), 2**15)).astype(int).tolist()
+        ends = np.rint(np.clip(np.array([start, end]), -(2**15), 2**15)).astype(int).tolist()
         cv2.line(self.rgb, *ends, colour, self._stroke // (1 if bold else 2), cv2.LINE_AA)
 
     def caption(self, lines: Sequence[str], box_xyxy: ArrayLike, colour: Colour) -> None:

@@ -104,7 +104,8 @@ def select(
 def caption(node: Node) -> str:
     """Describe one box. The arrow is ASCII because the fonts of OpenCV 4 and RViz have no other."""
     if node.state == "removed":
-        return f"{node.old_label} {node.old_score:.2f} removed"
+        reason = "removed" if node.duplicate_of is None else "duplicate"
+        return f"{node.old_label} {node.old_score:.2f} {reason}"
     text = f"{node.label} {node.score:.2f}"
     if node.state == "relabelled":
         text = f"{node.old_label} -> {text}"

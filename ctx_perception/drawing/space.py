@@ -44,7 +44,7 @@ def draw_from_above(
     spot = pose[:2, 3]
     everything = np.vstack([spot, *outlines])
     low, high = everything.min(axis=0) - _MARGIN_M, everything.max(axis=0) + _MARGIN_M
-    middle, scale = (low + high) / 2, (size_wh[::-1] / (high - low)).min()
+    middle, scale = (low + high) / 2, np.divide(size_wh[::-1], high - low).min()
     reach_m = max(size_wh) / scale
 
     def pixels(points_xy: np.ndarray) -> np.ndarray:
@@ -53,7 +53,8 @@ def draw_from_above(
     canvas = Canvas(np.full((*size_wh[::-1], 3), 250, np.uint8))
     for step, along in product(range(-int(reach_m), int(reach_m) + 1), np.eye(2)):
         centre = middle.round() + step * along[::-1]
-        canvas.line(*pixels(centre + np.outer((-reach_m, reach_m), along)), _GRID_COLOUR)
+        start, end = pixels(centre + np.outer((-reach_m, reach_m), along))
+        canvas.line(start, end, _GRID_COLOUR)
     for column in (0, camera.size_wh[0]):
         ray = pose[:2, :3] @ ((column - camera.cx) / camera.fx, 0, 1)
         canvas.line(pixels(spot), pixels(spot + 2 * reach_m * ray), _VIEW_COLOUR)

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -12,12 +13,12 @@ from ctx_perception.demo.showcase import Showcase
 from ctx_perception.drawing.scene import STATE_COLOURS
 from ctx_perception.models.catalog import DEFAULT_DETECTOR
 
-PHOTOS = ["astronaut.png", "camera.png", "coffee.png", "motorcycle_left.png"]
+PHOTOS = ["astronaut.png", "camera.png", "coffee.png"]
 
 
 @pytest.fixture
 def detector(tmp_path):
-    """Sees one person in every image."""
+    """Sees one person in every image, where the garage has its motorcycle."""
     output = ultralytics_output([[32, 32, 16, 24, 0.9]], 1)
     return yolo_file(tmp_path / "tiny.onnx", output, metadata={"names": "{0: 'person'}"})
 
@@ -28,9 +29,12 @@ def panels_with(path, state):
 
 
 def assert_shows_the_person(said, folder):
-    assert said.count("1 from the detector alone at 0.25, 1 with context") == len(PHOTOS)
-    assert said.count("kept       person 0.90 -> person") == len(PHOTOS)
-    assert sorted(path.name for path in folder.glob("*.png")) == PHOTOS
+    assert said.count("1 from the detector alone at 0.25, 1 with context") == len(PHOTOS) + 1
+    assert said.count("kept       person 0.90 -> person") == len(PHOTOS) + 1
+    assert sorted(path.name for path in folder.glob("*.png")) == [*PHOTOS, "garage.png"]
+    assert re.search(
+        r"#\d{4} 2\.\d m\n  mapped     person #\d{4} at x 2\.\d, y -0\.\d, z 0\.\d", said
+    )
     assert all(panels_with(folder / name, "kept") == [True, True] for name in PHOTOS)
 
 

@@ -43,6 +43,12 @@ def test_captions_say_what_happened_and_only_telling_relations_are_shown():
     assert links == [((120, 130), (400, 130), "right +0.20")]
 
 
+def test_a_duplicate_is_called_one():
+    graph = scene()
+    graph.nodes[2].duplicate_of = 0
+    assert select(graph)[0][-1].caption == "cup 0.50 duplicate"
+
+
 def test_no_arrow_is_drawn_within_a_box():
     nodes = [node(0, [0, 0, 400, 400]), node(1, [20, 20, 60, 60])]
     assert not select(graph_of(nodes, [Edge(1, 0, ["near"], 0.5), Edge(0, 1, ["near"], 0.5)]))[1]

@@ -1,0 +1,21 @@
+import numpy as np
+
+from ctx_perception.demo.garage import garage_shots
+
+
+def world_points(shot):
+    rows, columns = np.indices(shot.depth.shape)
+    k = shot.intrinsics
+    rays = np.dstack([(columns - k.cx) / k.fx, (rows - k.cy) / k.fy, np.ones(rows.shape)])
+    return (rays * shot.depth[..., None]) @ shot.pose[:3, :3].T + shot.pose[:3, 3]
+
+
+def test_both_views_agree_on_a_level_floor_and_on_the_red_tank():
+    tanks = []
+    for shot in garage_shots()[-2:]:
+        points = world_points(shot)
+        assert np.nanmedian(np.abs(points[460:, :, 2])) < 0.02
+        red = (shot.rgb[..., 0] > 150) & (shot.rgb[..., 1] < 40) & (points[..., 0] < 2.8)
+        tanks.append(np.nanmedian(points[red & (np.abs(points[..., 1] + 0.2) < 0.3)], axis=0))
+    assert 2 < tanks[0][0] < 2.8
+    np.testing.assert_allclose(*tanks, atol=0.04)
