@@ -1,6 +1,6 @@
-"""The tables of docs/accuracy.md: `python -m benchmarks.accuracy DATA TABLE [--photos DIR]`.
+"""The tables of docs/accuracy-stills.md: `python -m benchmarks.accuracy DATA TABLE [--photos DIR]`.
 
-DATA holds `coco/` and `video/`, laid out as docs/training.md describes. Models are fitted on
+DATA holds `coco/`, laid out as docs/training.md describes. Models are fitted on
 `train` and measured on `dev`.
 """
 
@@ -21,7 +21,6 @@ from ctx_perception.evaluation.matching import match
 from ctx_perception.evaluation.metrics import summarize
 from ctx_perception.evaluation.ranking import Ranking
 from ctx_perception.evaluation.relabelling import count_relabellings
-from ctx_perception.evaluation.temporal import track_figures
 from ctx_perception.formats.sources import read_labelled
 from ctx_perception.models.backbone import DEFAULT_BACKBONE
 from ctx_perception.models.info import ModelInfo
@@ -75,10 +74,6 @@ def compared(data: LabelledSet, found: list[Detections]) -> str:
         f"false positives {new['false positives'] / old['false positives'] - 1:+.1%} | "
         f"ECE {old['ECE']:.1f} to {new['ECE']:.1f}"
     )
-    cameras = [frame.camera for frame in data.frames]
-    if steady := track_figures(before, before, raw, cameras):
-        dropouts = track_figures(after, before, found, cameras)["dropouts"]
-        text += f" | dropouts {steady['dropouts']} {dropouts / steady['dropouts'] - 1:+.0%}"
     return text
 
 
@@ -163,34 +158,11 @@ def labels(root: Path, _: Path | None) -> Iterator[str]:
             yield f"{name}, {what}, {model.name} | {compared(dev, refined(dev.frames, model))}"
 
 
-def video(root: Path, _: Path | None) -> Iterator[str]:
-    for name in DETECTORS:
-        data, model = (
-            read(root / "video", name, "dev"),
-            Model.load(name if name == DETR else "generic"),
-        )
-        alone = refined(data.frames, model, memory=False)
-        yield f"{name}, each frame alone | {compared(data, alone)}"
-        yield f"{name}, coasting | {compared(data, refined(data.frames, model, coast=0.5))}"
-        found = refined(data.frames, model)
-        yield f"{name}, memory | {compared(data, found)}"
-        for camera in dict.fromkeys(frame.camera for frame in data.frames):
-            rows = [row for row, frame in enumerate(data.frames) if frame.camera == camera]
-            clip = replace(
-                data, frames=[data.frames[r] for r in rows], truths=[data.truths[r] for r in rows]
-            )
-            yield f"{name}, memory, {camera} | {compared(clip, [found[row] for row in rows])}"
-        stills = read(root / "coco", name, "dev")
-        played = [replace(f, stamp_ns=at * 10**9 // 30) for at, f in enumerate(stills.frames)]
-        for what, frames in (("stills", stills.frames), ("stills as a stream", played)):
-            yield f"{name}, {what} | {compared(stills, refined(frames, model))}"
-
-
-TABLES = {table.__name__: table for table in (boxes, image, generic, labels, video)}
+TABLES = {table.__name__: table for table in (boxes, image, generic, labels)}
 
 
 def main(data: Path, table: str, photos: Path | None = None) -> None:
-    """TABLE is boxes, image, generic, labels or video. The image table needs --photos."""
+    """TABLE is boxes, image, generic or labels. The image table needs --photos."""
     if table not in TABLES:
         raise typer.BadParameter(f"choose from {', '.join(TABLES)}")
     torch.manual_seed(0)

@@ -66,7 +66,7 @@ def _described(value: Any) -> str:
 def _numbers(value: Any) -> np.ndarray:
     """Anything that is not numbers becomes an array that no check accepts."""
     try:
-        return np.asarray(value, np.float64)
+        return np.array(value, np.float64)
     except (TypeError, ValueError):
         return np.zeros(0)
 

@@ -22,7 +22,6 @@ from ctx_perception.ros.settings import ContextNodeSettings, DetectorNodeSetting
 
 TOPICS = ("image", "camera_info", "depth", "detections_raw", "second_opinion", "detections")
 SECOND_DETECTOR = "second_detector_node"
-SECOND_NICENESS = 19
 _TRANSFORMS = ("/tf", "/tf_static")
 _BOOLEAN = ("true", "false", "True", "False")
 _VALUES = "ros__parameters"

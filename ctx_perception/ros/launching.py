@@ -19,7 +19,7 @@ from launch.actions import (
 from launch.launch_description import LaunchDescription
 from launch_ros.actions import Node
 
-from ctx_perception.ros.launch_plan import SECOND_DETECTOR, SECOND_NICENESS, Plan, arguments, plan
+from ctx_perception.ros.launch_plan import SECOND_DETECTOR, Plan, arguments, plan
 
 _PACKAGE = "ctx_perception"
 _LAST_FRAMES_S = 2.0  # for the nodes to finish after the end of a bag
@@ -72,7 +72,7 @@ def _node(wanted: Plan, name: str, folder: Path) -> Node:
         executable="detector_node" if second else name,
         name=name,
         exec_name=name,
-        prefix=f"nice -n {SECOND_NICENESS}" if second else None,
+        prefix="nice -n 19" if second else None,  # it gets the time that the others leave
         namespace=wanted.namespace or None,
         parameters=files,
         remappings=wanted.remappings_of(name),

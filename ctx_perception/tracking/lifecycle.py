@@ -10,7 +10,7 @@ from ctx_perception.tracking.tracks import Tracks
 
 MIN_HITS = 3  # under this a track is tentative
 TENTATIVE_AGE_S = 0.3  # that a tentative track waits
-CONFIRM_SCORE, KEEP_SCORE = 0.28, 0.17  # of the object: to be confirmed, and to stay so
+CONFIRM_SCORE, KEEP_SCORE = 0.3, 0.22  # of the object: to be confirmed, and to stay so
 MIN_PRESENCE = 0.08
 EMPTY_S = 0.5  # for which a place must be seen empty
 DIRECTION_BASELINE_M = 1.0  # a bare direction holds until the camera has moved this far

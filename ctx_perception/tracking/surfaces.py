@@ -12,7 +12,8 @@ from ctx_perception.core.view import MAX_DEPTH_M, MIN_DEPTH_M, View
 
 SAMPLES = 55
 RING_MARGIN = 0.15  # of the box's side
-RING_WEIGHT = 6.0
+RING_WEIGHT = 2.5
+BELOW_WEIGHT = 0.3  # of the ring below the box: what an object stands on is at its own depth
 MIN_SUPPORT = 0.05  # of the box, weighted toward its middle
 BIN = 0.04  # of the depth histogram, as a fraction of the depth
 THICKNESS = 0.5  # how far an object reaches before and behind its usual depth, over its diagonal
@@ -29,6 +30,7 @@ _ABOVE_AND_BELOW = np.array(
     np.meshgrid(np.linspace(0.05, 0.95, 6), [-RING_MARGIN, 1 + RING_MARGIN])
 )
 _RING = np.hstack((_ABOVE_AND_BELOW.reshape(2, -1), _ABOVE_AND_BELOW[::-1].reshape(2, -1)))
+_RING_WEIGHTS = np.where(_RING[1] > 1, BELOW_WEIGHT, 1)
 _PATTERN = np.hstack((LATTICE, _RING)).astype(np.float32)
 _BINS = int(np.log(MAX_DEPTH_M / MIN_DEPTH_M) / BIN) + 4
 _PREFERENCE = np.exp(-NEARNESS * BIN * np.arange(_BINS - 2, dtype=np.float32))
@@ -71,10 +73,11 @@ def find_surfaces(boxes_xyxy: np.ndarray, view: View) -> Surfaces:
     pixels = sample_pixels(boxes, _PATTERN)
     depth = view.depth_at(pixels)
     bins = (np.log(np.maximum(depth, MIN_DEPTH_M) / MIN_DEPTH_M) / BIN).astype(np.int64) + 2
-    read, ring_read = depth[:, :SAMPLES] > 0, depth[:, SAMPLES:] > 0
+    read, ring_read = depth[:, :SAMPLES] > 0, (depth[:, SAMPLES:] > 0) * _RING_WEIGHTS
     inside = _histogram(bins[:, :SAMPLES], read * _CENTRALITY)
     ring = _histogram(bins[:, SAMPLES:], ring_read / (ring_read.sum(axis=1, keepdims=True) + 1))
-    peak = (inside * inside / (inside + RING_WEIGHT * ring + 1e-6) * _PREFERENCE).argmax(axis=1)
+    its_own = inside / (inside + RING_WEIGHT * ring + 1e-6)
+    peak = (inside * (inside >= MIN_SUPPORT) * its_own**2 * _PREFERENCE).argmax(axis=1)
 
     rows, depth = np.arange(len(boxes)), depth[:, :SAMPLES]
     support, around = inside[rows, peak], ring[rows, peak]

@@ -2,8 +2,9 @@
 
 A candidate's log-odds are the detector's, plus a term for its own score, class and geometry, plus
 one term for each neighbour. The sum is what makes each neighbour's effect exact, and what lets
-the rules hold by construction: a box on the same object can only lower a score, and a protected
-class is lowered by nothing but the box that it duplicates.
+the rules hold by construction: a box on the same object can only lower a score, a usual partner in
+its usual place can only raise it, and a protected class is lowered by nothing but the box that it
+duplicates.
 """
 
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from ctx_perception.training.calibration import Calibration
 OWN_WIDTH, PAIR_WIDTH, CODE_WIDTH = 64, 32, 8
 DAMPING = 0.5  # the share of its context that a box is believed with; it keeps the loop steady
 HEADS = 2
+PARTNER_SCORE = 0.25  # a fainter neighbour may be clutter, which does count against a box
 MOST_PENALTY = 6.0  # log-odds, from one box on the same object
 
 
@@ -99,7 +101,9 @@ class ContextNetwork(nn.Module):
         penalty = (rivalry[0] * 2).sigmoid() * -MOST_PENALTY
         weight = attention.clamp(max=10).exp() * apart
         support = (value * weight / (1 + weight.sum(2, keepdim=True))).sum(0)
-        scene = support + penalty * shared + fit_effects * (reliance.sigmoid()[:, None] * 0.5)
+        support = support + fit_effects * (reliance.sigmoid()[:, None] * 0.5)
+        partner = (fit_effects > 0) & (own[int(inputs.Own.SCORE)][neighbours] >= PARTNER_SCORE)
+        scene = torch.where(partner, support.abs(), support) + penalty * shared
         counts = 1 - protected[:, None] * (scene.sum(1, keepdim=True) < 0)
         effects = (scene * counts + penalty * duplicate) * self.trust
         new_context = effects.sum(1)

@@ -64,6 +64,21 @@ def test_no_scene_lowers_or_relabels_a_person(refiner, seed):
     assert result.scores[0] >= refiner.refine(scene(person), SIZE).scores[0] - 1e-6
 
 
+@pytest.mark.parametrize(
+    ("box", "partner"),
+    [
+        (([300, 250, 350, 310], "cup"), ([100, 260, 560, 470], "dining table")),
+        (([430, 330, 475, 360], "mouse"), ([170, 170, 410, 370], "laptop")),
+    ],
+)
+@pytest.mark.parametrize("score", [0.1, 0.3, 0.6, 0.9])
+def test_a_usual_partner_in_its_usual_place_never_lowers_a_box(refiner, box, partner, score):
+    alone = refiner.refine(scene((*box, score)), SIZE).scores[0]
+    for its_score in (0.3, 0.6, 0.99):
+        together = refiner.refine(scene((*box, score), (*partner, its_score)), SIZE)
+        assert together.scores[0] >= alone - 1e-6
+
+
 def test_a_duplicate_person_is_lowered(refiner):
     best, second = ([100, 50, 200, 300], "person", 0.98), ([104, 52, 206, 290], "person", 0.7)
     alone = refiner.refine(scene(second), SIZE).scores[0]

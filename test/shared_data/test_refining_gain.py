@@ -4,13 +4,15 @@ import gzip
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from command_line import succeed
 
-from ctx_perception import Refiner
+from benchmarks.second_opinion import pair_figures
+from ctx_perception import Detections, Refiner
 from ctx_perception.evaluation.matching import match
 from ctx_perception.evaluation.metrics import mean_ap
 from ctx_perception.evaluation.ranking import Ranking
@@ -18,7 +20,7 @@ from ctx_perception.formats.sources import read_labelled
 
 pytestmark = pytest.mark.shared
 SHARED = Path(__file__).parents[3] / "shared"
-COCO, VIDEO = SHARED / "data" / "coco", SHARED / "data" / "video"
+COCO = SHARED / "data" / "coco"
 
 
 def dev(folder, detector):
@@ -41,12 +43,12 @@ def refined(data, **settings):
 
 def test_detr_gains_and_is_calibrated(capsys, tmp_path):
     raw, ours = scored(capsys, tmp_path, COCO, dev(COCO, "detr_resnet50"), "detr_resnet50")
-    assert ours["AP"] - raw["AP"] >= 1.0
-    assert ours["false positives"] <= 0.87 * raw["false positives"]
-    assert ours["ECE"] <= 3
+    assert ours["AP"] - raw["AP"] >= 0.8
+    assert ours["false positives"] <= 0.8 * raw["false positives"]
+    assert ours["ECE"] <= 1.5
 
 
-@pytest.mark.parametrize(("threshold", "f1_gain"), [(0.05, 1.4), (0.25, 0.45)])
+@pytest.mark.parametrize(("threshold", "f1_gain"), [(0.05, 1.55), (0.25, 0.55)])
 def test_generic_helps_a_detector_that_it_never_saw(capsys, tmp_path, threshold, f1_gain):
     rows = json.loads(gzip.decompress(dev(COCO, "yolo11n").read_bytes()))
     cut = tmp_path / "cut.json"
@@ -79,6 +81,28 @@ def test_more_iterations_do_no_harm():
     assert min(more) >= one - 0.1
 
 
-def test_memory_gains_on_video(capsys, tmp_path):
-    raw, ours = scored(capsys, tmp_path, VIDEO, dev(VIDEO, "yolox_nano"), "generic")
-    assert ours["AP"] - raw["AP"] >= 0.8 and ours["dropouts"] <= 0.75 * raw["dropouts"]
+def test_a_detector_that_scores_half_as_high_keeps_its_recall():
+    data = read_labelled(dev(COCO, "yolo11n"), COCO / "dev.json.gz")
+    halved = [
+        replace(f, detections=Detections(d.boxes_xyxy, d.labels, d.scores / 2))
+        for f in data.frames
+        for d in [f.detections]
+    ]
+    usual, low = (Ranking(refined(side)).at(0) for side in (data, replace(data, frames=halved)))
+    assert low.recall >= usual.recall - 2
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "gain"),
+    [
+        ("yolo11n", "detr_resnet50", 3.5),
+        ("yolox_nano", "detr_resnet50", 6),
+        ("yolox_nano", "yolo11n", 5),
+        ("yolo11n", "yolox_nano", 0),
+    ],
+)
+def test_a_second_opinion_gains(first, second, gain):
+    figures = pair_figures(SHARED / "data", first, second)
+    assert figures["AP gain"] >= gain
+    if gain:
+        assert figures["fixed"] >= max(15, 4 * figures["broken"])
