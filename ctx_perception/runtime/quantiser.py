@@ -12,6 +12,7 @@ from ctx_perception.runtime.cache import run_converter
 
 _CONVOLUTIONS = ("Convolution", "GroupConvolution")
 _SMALL_KERNEL = 3
+_CLIPPED_FRACTION = 2e-5  # of a layer's activations, in the image where they are largest
 
 
 def quantise(source: str, folder: Path) -> None:
@@ -20,7 +21,6 @@ def quantise(source: str, folder: Path) -> None:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import nncf
     import openvino
-    from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
     inputs = sorted(folder.glob("*.npy"))
     # Converting makes each SiLU one operation, which the engine can merge into its convolution.
@@ -38,8 +38,8 @@ def quantise(source: str, folder: Path) -> None:
         preset=nncf.QuantizationPreset.MIXED,
         ignored_scope=scope(names=sorted(others), validate=False),
         advanced_parameters=nncf.AdvancedQuantizationParameters(
-            # The largest activations are on objects, so none is clipped.
-            activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX,
+            activations_range_estimator_params=_range_estimator(),
+            overflow_fix=nncf.OverflowFix.DISABLE,  # it would take a bit from one layer only
             # It fits the calibration images, and raises the error on others.
             disable_bias_correction=True,
         ),
@@ -49,11 +49,29 @@ def quantise(source: str, folder: Path) -> None:
         path.unlink()
 
 
+def _range_estimator() -> Any:
+    """The largest activations are on objects, so only spikes are clipped.
+
+    With the plain maximum, one spike in one image makes a layer's steps too coarse for all.
+    """
+    from nncf.quantization import range_estimator as ranges
+
+    statistic, kind, over_images = (
+        ranges.StatisticsCollectorParameters,
+        ranges.StatisticsType,
+        ranges.AggregatorType,
+    )
+    return ranges.RangeEstimatorParameters(
+        min=statistic(kind.MIN, over_images.MEAN),
+        max=statistic(kind.QUANTILE, over_images.MAX, quantile_outlier_prob=_CLIPPED_FRACTION),
+    )
+
+
 def int8_operations(operations: list[Any]) -> set[str]:
     """Name the convolutional layers and what leads up to them.
 
     Floats remain where 256 levels are too few and little time is spent: in attention and
-    transformers, in the decoding of boxes, and in a small first layer.
+    transformers, in depthwise layers, in the decoding of boxes, and in a small first layer.
     """
     # A single output is Ultralytics' integral over a box side's distribution, or an objectness.
     layers = [
@@ -62,8 +80,8 @@ def int8_operations(operations: list[Any]) -> set[str]:
         if op.get_type_name() in _CONVOLUTIONS
         and op.output(0).partial_shape[1].get_min_length() > 1
     ]
-    products = [op for op in operations if op.get_type_name() == "MatMul"]
-    names = _with_ancestors(layers) - _names(products)
+    sensitive = (op for op in operations if op.get_type_name() in ("GroupConvolution", "MatMul"))
+    names = _with_ancestors(layers) - _names(sensitive)
     if layers and layers[0].input(1).get_shape()[-1] <= _SMALL_KERNEL:
         names -= _names(layers[:1])
     return names
