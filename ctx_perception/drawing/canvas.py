@@ -6,12 +6,13 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctx_perception.core.geometry import inside_fraction
+from ctx_perception.core.geometry import areas, inside_fraction
 from ctx_perception.drawing.scene import LINK_COLOUR, Colour
 
 BLACK, WHITE = (0, 0, 0), (255, 255, 255)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _MAX_CAPTIONS = 100  # more would only hide the image
+_CROWDED = 0.1  # of the image under captions; further ones get one line
 _MAX_HIDDEN = 0.15  # of a box's area, by one caption
 
 
@@ -55,6 +56,8 @@ class Canvas:
         """Write by a box. Where there is no room, the last lines are left out, or all of them."""
         # A stray byte in a name crashes OpenCV.
         lines = [line.encode(errors="replace").decode() for line in lines if line]
+        if areas(self._captions).sum() > _CROWDED * self._size_wh.prod():
+            del lines[1:]
         corners = self._pixels(box_xyxy)
         while lines and len(self._captions) < _MAX_CAPTIONS:
             width = max(cv2.getTextSize(line, *self._font)[0][0] for line in lines)
