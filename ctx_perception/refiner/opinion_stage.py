@@ -10,7 +10,8 @@ from ctx_perception.refiner.boxes import Boxes, Stage
 from ctx_perception.refiner.class_map import ClassMap
 from ctx_perception.tracking.opinions import MIN_SUPPORT, Votes, claims
 
-RELABEL_MARGIN = 0.3  # log-odds
+RELABEL_MARGIN = 0.6  # log-odds
+RELABEL_BELOW = 0.3  # above it, the first detector is right too often to be overruled
 MIN_RELABEL_TRUST = 0.5
 
 
@@ -83,9 +84,8 @@ def rescore_by_opinion(
     scores, classes = np.where(known, sigmoid(odds[:count]), boxes.scores[:, 0]), own.copy()
     if relabel and trust >= MIN_RELABEL_TRUST:
         rows = found.rows[count:]
-        wins = (odds[count:] > odds[rows] + RELABEL_MARGIN) & (known & ~class_map.protected[own])[
-            rows
-        ]
+        doubtful = known & ~class_map.protected[own] & (boxes.scores[:, 0] < RELABEL_BELOW)
+        wins = (odds[count:] > odds[rows] + RELABEL_MARGIN) & doubtful[rows]
         scores[rows[wins]] = sigmoid(odds[count:][wins])
         classes[rows[wins]] = found.classes[count:][wins]
     return boxes.with_classes(classes, class_map).with_best_scores(Stage.SECOND_OPINION, scores)

@@ -234,9 +234,12 @@ class Refiner:
         second, own = self._second, None
         for stamp_ns, votes in second.take(frame, self._classes, notes):
             if stamp_ns == (frame.stamp_ns or 0):
-                own, seen = votes, (boxes.raw.upright_xyxy, boxes.classes[:, 0], boxes.scores[:, 0])
+                own, seen = (
+                    votes,
+                    (boxes.raw.upright_xyxy, boxes.classes[:, 0], boxes.raw.best_scores),
+                )
             elif then := self._tracker.attach(frame.camera, stamp_ns, votes):
-                seen = then.boxes_xyxy, then.classes, then.scores
+                seen = then.boxes_xyxy, then.classes, then.raw_scores
             else:
                 notes.append(NoteKind.OPINION_UNMATCHED.note())
                 continue

@@ -19,10 +19,25 @@ MAX_WAITING = 64  # opinions of images that the first detector has not reached
 # A frame's best score is usually about this, in log-odds. What lies above is overconfidence.
 USUAL_TOP, OVERCONFIDENCE = 2.2, 0.6
 USUAL_CEILING, MIN_SCALE = 0.95, 0.25
-# One detector misses what the other is sure of. The first's scores are refined, and so run higher.
-FIRST_SURE, FIRST_SEEN, SECOND_SURE, SECOND_SEEN = 0.75, 0.2, 0.55, 0.1
+SURE_SCORE, SEEN_SCORE = 0.5, 0.15  # one detector misses what the other is sure of
 MIN_TRUST = 0.1
 MEMORY = 0.995  # of the counts of misses, from one opinion to the next
+
+
+class _UsualScale:
+    """Brings one detector's scores to the scale of a YOLO's, by the best scores that it gives."""
+
+    def __init__(self) -> None:
+        self._ceiling = 0.0
+        self._tops: deque[float] = deque(maxlen=50)
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        if not scores.any():
+            return scores
+        self._ceiling = max(self._ceiling, scores.max())
+        odds = logit(scores / np.clip(self._ceiling / USUAL_CEILING, MIN_SCALE, 1))
+        self._tops.append(odds.max())
+        return sigmoid(odds - OVERCONFIDENCE * max(np.mean(self._tops) - USUAL_TOP, 0))
 
 
 class SecondDetector:
@@ -32,8 +47,7 @@ class SecondDetector:
         )
         self._listed = set(self._numbering.values())
         self._known: set[int] = set()
-        self._ceiling = 0.0
-        self._tops: deque[float] = deque(maxlen=50)
+        self._first_scale, self._scale = _UsualScale(), _UsualScale()
         # Misses and sure boxes: the first detector's misses, then the second's. It starts trusted.
         self._misses, self._sure = np.array([3.0, 1.0]), np.array([15.0, 15.0])
         self._waiting: deque[tuple[str, int, Votes]] = deque(maxlen=MAX_WAITING)
@@ -42,7 +56,7 @@ class SecondDetector:
     def trust(self) -> float:
         """From MIN_TRUST to 1. The stronger detector misses less of what the other finds."""
         first, second = (self._misses + 0.5) / self._sure
-        return float(np.clip(0.25 + np.log2(first / second), MIN_TRUST, 1))
+        return float(np.clip(0.45 + np.log2(first / second), MIN_TRUST, 1))
 
     def trust_by_class(self, class_map: ClassMap) -> np.ndarray | None:
         """0 for the classes that it does not know. None until it has been heard."""
@@ -84,15 +98,19 @@ class SecondDetector:
         votes: Votes,
         shared: np.ndarray,
     ) -> None:
-        """Count what each misses of the other's sure boxes, in the classes that both report."""
+        """Count what each misses of the other's sure boxes, in the classes that both report.
+
+        `scores` are the first detector's own, so that both are judged alike.
+        """
+        scores = self._first_scale(scores)
         agree = (geometry.iou(boxes_xyxy, votes.boxes_xyxy) >= 0.5) & (
             classes[:, None] == votes.classes
         )
         sure = (
-            (votes.scores >= SECOND_SURE) & shared[votes.classes],
-            (scores >= FIRST_SURE) & votes.knows(classes),
+            (votes.scores >= SURE_SCORE) & shared[votes.classes],
+            (scores >= SURE_SCORE) & votes.knows(classes),
         )
-        seen = agree.T @ (scores >= FIRST_SEEN), agree @ (votes.scores >= SECOND_SEEN)
+        seen = agree.T @ (scores >= SEEN_SCORE), agree @ (votes.scores >= SEEN_SCORE)
         self._sure = MEMORY * self._sure + [side.sum() for side in sure]
         self._misses = MEMORY * self._misses + [
             (a & ~b).sum() for a, b in zip(sure, seen, strict=True)
@@ -117,14 +135,4 @@ class SecondDetector:
         classes = np.array([class_map.index_of_name(name) for name in names], np.int64)
         self._known.update(classes.tolist(), map(class_map.index_of_name, self._listed))
         self._listed.clear()
-        return Votes(
-            boxes, classes, self._on_usual_scale(found.best_scores), self._knows(class_map)
-        )
-
-    def _on_usual_scale(self, scores: np.ndarray) -> np.ndarray:
-        if not len(scores):
-            return scores
-        self._ceiling = max(self._ceiling, scores[0])
-        odds = logit(scores / np.clip(self._ceiling / USUAL_CEILING, MIN_SCALE, 1))
-        self._tops.append(odds[0])
-        return sigmoid(odds - OVERCONFIDENCE * max(np.mean(self._tops) - USUAL_TOP, 0))
+        return Votes(boxes, classes, self._scale(found.best_scores), self._knows(class_map))

@@ -1,7 +1,7 @@
 """A second detector's boxes as evidence: for a frame's boxes, or late, for its tracks."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,12 +37,13 @@ class Votes:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """T things as they stood at one stamp. `numbers` are their tracks', in a stream."""
+    """T tracks as they stood at one stamp. `raw_scores` is 0 for those that were missed."""
 
     stamp_ns: int
     boxes_xyxy: np.ndarray
     classes: np.ndarray
     scores: np.ndarray
+    raw_scores: np.ndarray
     numbers: np.ndarray
     visibility: np.ndarray
 
@@ -82,7 +83,7 @@ class Past:
         boxes[ours] += (far.boxes_xyxy[theirs] - boxes[ours]) * (
             gap_ns / (far.stamp_ns - near.stamp_ns)
         )
-        return Snapshot(stamp_ns, boxes, near.classes, near.scores, near.numbers, near.visibility)
+        return replace(near, stamp_ns=stamp_ns, boxes_xyxy=boxes)
 
 
 def attach(store: Tracks, then: Snapshot, votes: Votes) -> None:

@@ -54,7 +54,7 @@ class Sightings:
     Attributes:
         rows, members: (M,) the boxes that are tracked, strongest first.
         sighting_of: (M,) the sighting that each of those belongs to.
-        leaders: (S,) each sighting's strongest box. The next four fields are that box's.
+        leaders: (S,) each sighting's strongest box. The next five fields are that box's.
         by_class: (S, classes + 1) the best score that any of its boxes gives each class.
         distance_m: (S,) 0 where it is unknown.
     """
@@ -66,6 +66,7 @@ class Sightings:
     boxes_xyxy: np.ndarray
     classes: np.ndarray
     scores: np.ndarray
+    raw_scores: np.ndarray
     protected: np.ndarray
     by_class: np.ndarray
     distance_m: np.ndarray
@@ -99,7 +100,8 @@ def group(seen: Observations) -> Sightings:
     same = (overlap >= OTHER_CLASS_IOU) & ~(protected[:, None] | protected)
     same |= (overlap >= SAME_CLASS_IOU) & (best[:, None] == best)
     # A detector that has suppressed its duplicates and is still sure of both sees two things.
-    sure = detections.best_scores[rows] >= SURE_SCORE
+    raw_scores = detections.best_scores[rows]
+    sure = raw_scores >= SURE_SCORE
     same &= ~(sure[:, None] & sure & (overlap < OTHER_CLASS_IOU))
     leaders, sighting_of = _clusters(same)
 
@@ -117,6 +119,7 @@ def group(seen: Observations) -> Sightings:
         boxes[leaders],
         best[leaders],
         scores[leaders, 0],
+        raw_scores[leaders],
         protected[leaders],
         by_class,
         distance,

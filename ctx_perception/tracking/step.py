@@ -54,7 +54,9 @@ class Step:
         boxes, visibility = self.expected.boxes_xyxy.copy(), self.expected.visibility.copy()
         boxes[self.rows], visibility[self.rows] = sightings.boxes_xyxy, 1
         scores = self.tracks.slow.max(axis=1) * np.where(self.tracks.unseen_s > 0, 0.1, 1)
-        columns = boxes, self.tracks.label, scores, self.tracks.number, visibility
+        raw_scores = np.zeros(len(scores))
+        raw_scores[self.rows] = sightings.raw_scores
+        columns = boxes, self.tracks.label, scores, raw_scores, self.tracks.number, visibility
         shown = (visibility > 0).nonzero()[0]
         return Snapshot(stamp_ns, *(column[shown] for column in columns))
 

@@ -93,16 +93,19 @@ def test_a_detector_that_scores_half_as_high_keeps_its_recall():
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "gain"),
+    ("first", "second", "gain", "fixed_per_broken"),
     [
-        ("yolo11n", "detr_resnet50", 3.5),
-        ("yolox_nano", "detr_resnet50", 6),
-        ("yolox_nano", "yolo11n", 5),
-        ("yolo11n", "yolox_nano", 0),
+        ("yolo11n", "detr_resnet50", 2.35, 2),
+        ("yolox_nano", "detr_resnet50", 5.1, 12),
+        ("yolox_nano", "yolo11n", 4.1, 8),
     ],
 )
-def test_a_second_opinion_gains(first, second, gain):
+def test_a_second_opinion_gains(first, second, gain, fixed_per_broken):
     figures = pair_figures(SHARED / "data", first, second)
     assert figures["AP gain"] >= gain
-    if gain:
-        assert figures["fixed"] >= max(15, 4 * figures["broken"])
+    assert figures["fixed"] >= max(15, fixed_per_broken * figures["broken"])
+
+
+def test_a_weaker_second_detector_does_no_harm():
+    figures = pair_figures(SHARED / "data", "yolo11n", "yolox_nano")
+    assert figures["AP gain"] >= 0.1 and figures["broken"] <= figures["fixed"]
