@@ -25,6 +25,7 @@ from ctx_perception.formats import depth_images, tf_message
 from ctx_perception.formats.detection_array import encode_new
 from ctx_perception.ros.camera import image_message, make_header
 from ctx_perception.ros.rig import LATCHED, Rig, nominal_camera_info
+from ctx_perception.ros.transport import use_large_segment
 
 CAMERA, WARM_UP, FRAMES = "camera_optical", 15, 60
 PEERS = {"BoT-SORT node": [], "the same without motion compensation": ["--no-cmc"]}
@@ -111,6 +112,7 @@ def tf_load(hertz: int = 200, seconds: int = 4) -> float:
 
 
 def measure() -> list[Row]:
+    use_large_segment()  # for every process, as a camera driver should have it
     rows = [Row("Context node under a 200 Hz /tf", tf_load(), unit="% of a core")]
     for size_wh, boxes in product(((640, 480), (1280, 720)), (10, 100)):
         ours = time_node(None, size_wh, boxes)
