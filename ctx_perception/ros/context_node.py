@@ -1,7 +1,7 @@
 """detections_raw in, refined detections in 2D and 3D, their scene graph and the map out."""
 
+from collections import deque
 from functools import partial
-from math import inf
 from threading import Lock
 from time import monotonic, monotonic_ns, time_ns
 from typing import Any
@@ -15,7 +15,7 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray
 
 from ctx_perception.core.assembly import Assembled
 from ctx_perception.core.camera import is_rectified
-from ctx_perception.core.errors import SettingError
+from ctx_perception.core.errors import InputError, SettingError
 from ctx_perception.core.faults import LastingFaults
 from ctx_perception.core.object_map import ObjectMap
 from ctx_perception.core.opinion import Opinion
@@ -36,8 +36,7 @@ from ctx_perception.ros.worker import Job
 
 # Deeper than any backlog that is kept, so that this node skips frames and counts them, not DDS.
 _DEPTH = 200
-_TF_DEPTH = 1000  # more than come between two calls of `watch`
-_TF_POLL_S = 0.003  # while a frame waits
+_TF_DEPTH = 100  # as tf2_ros has
 _OPINION_PATIENCE_S = 10.0  # a second detector may be very slow
 _LEFT_OUT = "boxes left out"
 
@@ -51,6 +50,7 @@ class ContextNode(AssemblingNode):
         self._refiner_lock = Lock()  # held while a frame is refined
         self._images: AdaptiveSubscription | None = None
         self._transforms: list[AdaptiveSubscription] = []
+        self._unread_tf: deque[tuple[bool, bytes]] = deque()  # the worker looks every second
         self._faults = LastingFaults()
         self._told_of_size = False
         self.diagnostics.counts[_LEFT_OUT] = 0
@@ -90,6 +90,7 @@ class ContextNode(AssemblingNode):
     def clear_queues(self) -> None:
         super().clear_queues()
         self._images, self._transforms = None, []
+        self._unread_tf.clear()
         self._faults = LastingFaults()
         self._show_faults()
 
@@ -99,8 +100,7 @@ class ContextNode(AssemblingNode):
         super().watch()
 
     def next_job(self) -> Job | float:
-        for subscription in tuple(self._transforms):
-            subscription.poll()
+        self._read_transforms()
         now_ns = monotonic_ns()
         if skipped := self.assembler.skip_backlog(now_ns, int(self._settings.max_lag * 1e9)):
             self.diagnostics.skipped(skipped)
@@ -109,10 +109,8 @@ class ContextNode(AssemblingNode):
             )
         if not self._map.overdue and (item := self.assembler.pop(now_ns)):
             return Job(self._input, partial(self._refine, item))
-        if isinstance(job := self._map.next_job(), Job):
-            return job
-        polling = self._transforms and self._has_pending()
-        return min(job, self.seconds_until_due(), _TF_POLL_S if polling else inf)
+        job = self._map.next_job()
+        return job if isinstance(job, Job) else min(job, self.seconds_until_due())
 
     def _has_pending(self) -> bool:
         return len(self.assembler) > 0
@@ -124,8 +122,16 @@ class ContextNode(AssemblingNode):
         self.assembler.spatial.add_depth(stamped_depth(data, kind is CompressedImage))
 
     def _add_transforms(self, static: bool, data: bytes, kind: type) -> None:
-        for transform in tf_message.decode(data):
-            self.assembler.spatial.transforms.add(transform, static)
+        self._unread_tf.append((static, data))
+
+    def _read_transforms(self) -> None:
+        while self._unread_tf:
+            static, data = self._unread_tf.popleft()
+            try:
+                for transform in tf_message.decode(data):
+                    self.assembler.spatial.transforms.add(transform, static)
+            except InputError as error:
+                self.diagnostics.failed("/tf_static" if static else "/tf", error)
 
     def _add_opinion(self, data: bytes, kind: type) -> None:
         message = decode(as_detection_array(data, kind))
@@ -226,10 +232,16 @@ class ContextNode(AssemblingNode):
         with self.worker.lock:
             wanted = self.assembler.calibrated and bool(self._settings.world_frame)
         if wanted and not self._transforms:
-            listen = partial(self.listen, depth=_TF_DEPTH, required=False, polled=True)
+            options: dict[str, Any] = {
+                "depth": _TF_DEPTH,
+                "required": False,
+                "urgent": self._has_pending,
+            }
             for name, static in (("/tf_static", True), ("/tf", False)):
                 add = partial(self._add_transforms, static)
-                self._transforms.append(listen(name, (TFMessage,), add, latched=static))
+                self._transforms.append(
+                    self.listen(name, (TFMessage,), add, latched=static, **options)
+                )
         while self._transforms and not wanted:
             self.stop_listening(self._transforms.pop())
 

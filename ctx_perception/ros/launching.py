@@ -72,7 +72,8 @@ def _node(wanted: Plan, name: str, folder: Path) -> Node:
         executable="detector_node" if second else name,
         name=name,
         exec_name=name,
-        prefix="nice -n 19" if second else None,  # it gets the time that the others leave
+        # A tenth of a busy core. At the lowest priority, opinions can come too late to count.
+        prefix="nice -n 10" if second else None,
         namespace=wanted.namespace or None,
         parameters=files,
         remappings=wanted.remappings_of(name),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
-from rclpy.callback_groups import CallbackGroup, ReentrantCallbackGroup
+from rclpy.callback_groups import CallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
@@ -20,13 +20,6 @@ _SILENCE_S = 3.0  # seconds of silence before the first complaint
 _REMINDER_S = 30.0  # seconds until it is repeated, unless there is something new to say
 
 
-class _Unserved(ReentrantCallbackGroup):
-    """Keeps its subscriptions out of the executor's wait set."""
-
-    def can_execute(self, entity: Any) -> bool:
-        return False
-
-
 class AdaptiveSubscription:
     """Hands each message of a topic, still serialised, to `receive` along with its type.
 
@@ -37,8 +30,6 @@ class AdaptiveSubscription:
         required: Complain when nothing arrives.
         patience_s: Complain when it stops for this long, even if it is not required.
         urgent: Says whether a message may let the worker go on. By default each one may.
-        polled: Leave messages with the middleware until `poll` or `watch`. That spares the executor
-            a turn for each, which at hundreds of hertz would take a tenth of a core.
     """
 
     def __init__(
@@ -56,12 +47,10 @@ class AdaptiveSubscription:
         required: bool = True,
         patience_s: float | None = None,
         urgent: Callable[[], bool] = lambda: True,
-        polled: bool = False,
     ) -> None:
         self.topic: str = node.resolve_topic_name(name)
         self._subscription: Any = None
-        self._group, self._worker = _Unserved() if polled else group, worker
-        self._polled = polled
+        self._group, self._worker = group, worker
         self._node, self._diagnostics, self._name, self._receive = node, diagnostics, name, receive
         self._types = {f"{t.__module__.partition('.')[0]}/msg/{t.__name__}": t for t in types}
         self._depth, self._latched, self._required = depth, latched, required
@@ -75,8 +64,6 @@ class AdaptiveSubscription:
 
     def watch(self) -> None:
         """Look at the topic's publishers. Call it a few times a second."""
-        if self._polled:
-            self.poll()
         publishers = self._node.get_publishers_info_by_topic(self._name)
         self._follow([p for p in publishers if p.topic_type in self._types])
         if self._heard:
@@ -98,17 +85,6 @@ class AdaptiveSubscription:
             silence = f"Nothing has arrived for {now - self._silent_since:.0f} s."
             self._node.get_logger().warning(f"{state} {silence} {diagnosis}")
 
-    def poll(self) -> None:
-        """Hand over the messages that have come."""
-        with self._worker.lock:
-            if (subscription := self._subscription) is None:
-                return
-            with subscription.handle:
-                for _ in range(self._depth):
-                    if not (taken := subscription.handle.take_message(self._type, True)):
-                        break
-                    self._hand_over(self._type, taken[0])
-
     def close(self) -> None:
         """`receive` is not called again once this returns."""
         with self._worker.lock:
@@ -124,18 +100,16 @@ class AdaptiveSubscription:
         return self._required or mistyped
 
     def _deliver(self, kind: type, data: bytes) -> None:
-        with self._worker.lock:
-            self._hand_over(kind, data)
-            if self._urgent():
-                self._worker.wake()
-
-    def _hand_over(self, kind: type, data: bytes) -> None:
         self._heard = True
-        if not self._closed:
+        with self._worker.lock:
+            if self._closed:
+                return
             try:
                 self._receive(data, kind)
             except Exception as error:
                 self._diagnostics.failed(self.topic, error)
+            if self._urgent():
+                self._worker.wake()
 
     def _end_silence(self) -> None:
         self._diagnostics.conditions.pop(self.topic, None)
@@ -143,10 +117,9 @@ class AdaptiveSubscription:
         self._complain_at = self._remind_at = self._silent_since + (self._patience_s or _SILENCE_S)
 
     def _unsubscribe(self) -> None:
-        with self._worker.lock:
-            subscription, self._subscription = self._subscription, None
-        if subscription is not None:
-            self._node.destroy_subscription(subscription)
+        if self._subscription is not None:
+            self._node.destroy_subscription(self._subscription)
+            self._subscription = None
 
     def _follow(self, publishers: list[Any]) -> None:
         """Subscribe with the strongest QoS that every publisher offers.
