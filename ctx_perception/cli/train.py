@@ -92,12 +92,25 @@ def train(
         )
         print_tables([Table("Held-out frames", ["", *held_out.FIGURES], rows, note)])
     if trained.helps:
-        say(f"Wrote {output}.")
+        say(f"Wrote {output}.{_on_the_pair(data, output)}")
     else:
         say(
             f"The fit does not beat raw on held-out frames, so {output} keeps the detector's own "
             f"scores and labels. {_advice(data)}"
         )
+
+
+def _on_the_pair(data: "LabelledSet", output: Path) -> str:
+    from ctx_perception.models.model import Model
+
+    if not any(frame.opinions for frame in data.frames):
+        return ""
+    if Model.load(str(output)).info.opinion_weights:
+        return " It holds the weights of this pair of detectors."
+    return (
+        " The second opinion keeps its usual weights, because each came after its own frame. To "
+        "fit them, give both detectors' result files, and no --second-opinion-delay."
+    )
 
 
 def _advice(data: "LabelledSet") -> str:
