@@ -15,12 +15,13 @@ import torch
 import typer
 
 from ctx_perception import Detections, Refiner
-from ctx_perception.core.frames import Frame, LabelledSet, Truth
+from ctx_perception.core.frames import Frame, LabelledSet
 from ctx_perception.evaluation.bootstrap import ap_gain, resampling_units
 from ctx_perception.evaluation.matching import match
 from ctx_perception.evaluation.metrics import summarize
 from ctx_perception.evaluation.ranking import Ranking
 from ctx_perception.evaluation.relabelling import count_relabellings
+from ctx_perception.evaluation.tuned_detector import tune_detector
 from ctx_perception.formats.sources import read_labelled
 from ctx_perception.models.backbone import DEFAULT_BACKBONE
 from ctx_perception.models.info import ModelInfo
@@ -64,29 +65,31 @@ def refined(frames: Sequence[Frame], model: Model, **settings: Any) -> list[Dete
 
 
 def compared(data: LabelledSet, found: list[Detections]) -> str:
+    """AP and calibration against raw; best F1 against the tuned detector."""
     raw = [frame.detections for frame in data.frames]
     before, after = match(raw, data.truths), match(found, data.truths)
     old, new = summarize(before), summarize(after, before)
+    tuned = Ranking(tune_detector(raw, before.objects).matching).best_f1().f1
     gain = ap_gain(before, after, resampling_units(data.frames))
-    text = (
+    return (
         f"AP {old['AP']:.2f} {gain.gain:+.2f} ({gain.low:+.2f} to {gain.high:+.2f}) | "
-        f"best F1 {new['best F1'] - old['best F1']:+.2f} | "
-        f"false positives {new['false positives'] / old['false positives'] - 1:+.1%} | "
+        f"best F1 raw {old['best F1']:.2f}, tuned {tuned:.2f}, "
+        f"over tuned {new['best F1'] - tuned:+.2f} | "
         f"ECE {old['ECE']:.1f} to {new['ECE']:.1f}"
     )
-    return text
 
 
 def judged(data: LabelledSet, model: Model) -> str:
-    """The figures with every box kept, then what the default threshold publishes."""
+    """The figures with every box kept, then the tuned detector against default settings."""
     raw, found = [frame.detections for frame in data.frames], refined(data.frames, model)
-    kept = [boxes[boxes.best_scores >= model.info.min_score] for boxes in found]
-    old = Ranking(match(raw, data.truths)).best_f1()
-    new = Ranking(match(kept, data.truths)).at(0)
+    kept = refined(data.frames, model, min_score=None)
+    published = match(kept, data.truths)
+    old = Ranking(tune_detector(raw, published.objects).matching).best_f1()
+    new = Ranking(published).at(0)
     return (
         f"{compared(data, found)} | all {count_relabellings(raw, found, data.truths)} | "
-        f"at {model.info.min_score}: {count_relabellings(raw, kept, data.truths)}, recall "
-        f"{old.recall:.1f} to {new.recall:.1f}, "
+        f"at {model.info.min_score}: {count_relabellings(raw, kept, data.truths)}, "
+        f"F1 {old.f1:.2f} to {new.f1:.2f}, recall {old.recall:.1f} to {new.recall:.1f}, "
         f"wrong {old.false_positives} to {new.false_positives}"
     )
 
@@ -128,7 +131,7 @@ def image(root: Path, photos: Path | None) -> Iterator[str]:
         model = Model.load(f"{name}_image") if name == DETR else trained(train, DEFAULT_BACKBONE)
         yield f"{name} | {judged(dev, model)}"
         blind = [replace(frame, load_image=None) for frame in dev.frames]
-        yield f"{name}, pictures missing | {compared(dev, refined(blind, model))}"
+        yield f"{name}, images missing | {compared(dev, refined(blind, model))}"
 
 
 def generic(root: Path, _: Path | None) -> Iterator[str]:
@@ -144,18 +147,12 @@ def generic(root: Path, _: Path | None) -> Iterator[str]:
 
 
 def labels(root: Path, _: Path | None) -> Iterator[str]:
-    teacher = read(root / "coco", DETR, "train")
-    sure = (boxes[boxes.best_scores >= 0.5] for boxes in refined(teacher.frames, Model.load(DETR)))
-    taught = [Truth.plain(boxes.boxes_xyxy, boxes.best_labels) for boxes in sure]
-    for name in DETECTORS:
+    for name in (YOLO, DETR):
         train, dev = (read(root / "coco", name, split) for split in ("train", "dev"))
-        sets = {
-            f"{size} images": replace(train, frames=train.frames[:size], truths=train.truths[:size])
-            for size in (100, 300, 1000)
-        } | ({} if name == DETR else {"model-labelled": replace(train, truths=taught)})
-        for what, data in sets.items():
-            model = trained(data)
-            yield f"{name}, {what}, {model.name} | {compared(dev, refined(dev.frames, model))}"
+        for size in (100, 300, 1000):
+            model = trained(replace(train, frames=train.frames[:size], truths=train.truths[:size]))
+            figures = compared(dev, refined(dev.frames, model))
+            yield f"{name}, {size} images, {model.name} | {figures}"
 
 
 TABLES = {table.__name__: table for table in (boxes, image, generic, labels)}

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -54,12 +55,11 @@ def write_recording(path: Path, seconds: int) -> None:
             bag.write(detection_topics()[0], log_ns, encode_new(detections, stamp_ns, camera))
 
 
-def run(*arguments: object) -> tuple[float, float]:
-    """Run the command on one core. Returns its seconds and its peak memory in MB."""
-    core = min(os.sched_getaffinity(0))
-    start = time.perf_counter()
+def command_row(command: str, given: str, *arguments: object) -> Row:
+    """Run a command on one core, for its CPU time and peak memory. `given` describes the input."""
+    core, start = max(os.sched_getaffinity(0)), os.times()
     with subprocess.Popen(
-        [*PROGRAM, *map(str, arguments)],
+        [*PROGRAM, *command.split(), *map(str, arguments)],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         preexec_fn=lambda: os.sched_setaffinity(0, {core}),
@@ -71,18 +71,20 @@ def run(*arguments: object) -> tuple[float, float]:
             if found := re.search(r"VmHWM:\s*(\d+)", status.read_text()):
                 peak_kb = int(found[1])
     if process.returncode:
-        raise RuntimeError(f"{arguments} ended with status {process.returncode}")
-    return time.perf_counter() - start, peak_kb / 1000
+        raise RuntimeError(f"{command} {arguments} ended with status {process.returncode}")
+    end = os.times()
+    seconds = end.children_user + end.children_system - start.children_user - start.children_system
+    note = f"peak {peak_kb / 1000:.0f} MB; CPU time on one core, with start-up"
+    return Row(f"{command}, {given}", seconds, unit="s", note=note)
 
 
 def _bag_rows(folder: Path) -> list[Row]:
     rows = []
     for seconds in (20, 200):
         write_recording(bag := folder / f"bag{seconds}", seconds)
-        taken, memory = run("refine", bag, "-o", folder / f"refined{seconds}")
-        what = f"refine, {seconds} s bag, {RATE_HZ} Hz x {BOXES} boxes x 5, one core"
-        note = f"peak {memory:.0f} MB; with start-up; target 30x on a long bag"
-        rows.append(Row(what, taken, seconds, "real time", "s", note))
+        given = f"{seconds} s bag, {RATE_HZ} Hz x {BOXES} boxes x 5"
+        row = command_row("refine", given, bag, "-o", folder / f"refined{seconds}")
+        rows.append(replace(row, baseline=seconds, against="real time"))
 
     def with_rosbags() -> None:
         with AnyReader([folder / "bag20"]) as reader:
@@ -103,9 +105,7 @@ def _result_rows(folder: Path) -> list[Row]:
         images = [{"id": key, "width": SIZE_WH[0], "height": SIZE_WH[1]} for key in range(count)]
         (listing := folder / "images.json").write_text(json.dumps({"images": images}))
         flags = "--images", listing, "--min-score", 0, "-o", folder / f"refined{count}.json"
-        taken, memory = run("refine", raw, *flags)
-        what = f"refine, result file of {count} images x 70 boxes, one core"
-        rows.append(Row(what, taken, unit="s", note=f"peak {memory:.0f} MB; with start-up"))
+        rows.append(command_row("refine", f"result file of {count} images x 70 boxes", raw, *flags))
     return rows
 
 

@@ -31,6 +31,8 @@ _MAP_TOPICS = {"objects", "object_map"}
 _SPATIAL_TOPICS = "detections_3d", *_MAP_TOPICS
 _SPATIAL_TYPES = *DETECTION_TYPES, DETECTIONS_3D, "std_msgs/msg/String"
 _MAP_PERIOD_NS = 10**9
+# A larger map is written less often, or the bag would grow with the square of a drive's length.
+_MAP_OBJECTS_PER_PERIOD = 50
 
 
 class _SpatialTopics:
@@ -42,7 +44,7 @@ class _SpatialTopics:
         """`taken` names the topics that the bag already uses for something else."""
         self._taken = taken
         self._writer, self._near, self._refine = writer, near, refine
-        self._written_ns: int | None = None
+        self._due_ns = 0
         self._unwritten: tuple[str, int, int] | None = None  # the world, log time and stamp
 
     def refine(self, frame: Frame, log_ns: int, stamp_ns: int, camera: str) -> Refinement:
@@ -55,7 +57,7 @@ class _SpatialTopics:
             )
         if self._refine.had_depth and frame.pose is not None and frame.stamp_ns is not None:
             self._unwritten = frame.world, log_ns, stamp_ns
-            if self._written_ns is None or log_ns - self._written_ns >= _MAP_PERIOD_NS:
+            if log_ns >= self._due_ns:
                 self.write_map()
         return result
 
@@ -63,8 +65,10 @@ class _SpatialTopics:
         """Write the map if a frame may have changed it."""
         refiner = self._refine.refiner
         if self._unwritten and refiner.settings.iterations and not self._taken & _MAP_TOPICS:
-            _, self._written_ns, stamp_ns = self._unwritten
-            self._writer.write_objects(self._near, self._written_ns, refiner.object_map(), stamp_ns)
+            (_, log_ns, stamp_ns), found = self._unwritten, refiner.object_map()
+            self._writer.write_objects(self._near, log_ns, found, stamp_ns)
+            periods = max(1, len(found.objects) // _MAP_OBJECTS_PER_PERIOD)
+            self._due_ns = log_ns + periods * _MAP_PERIOD_NS
         self._unwritten = None
 
 

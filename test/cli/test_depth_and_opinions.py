@@ -1,10 +1,12 @@
 import json
 
+import msgspec
 import pytest
 from command_line import fail, succeed
 from PIL import Image
 from room_files import BOWL_ID, CUP_ID, CUP_XYZ, write_room
 
+from ctx_perception import Refiner
 from ctx_perception.formats.bags.reader import Bag
 from ctx_perception.formats.bags.writer import write_bag
 from ctx_perception.formats.class_names import Numbering
@@ -182,3 +184,17 @@ def test_a_second_opinion_that_cannot_be_used_is_refused(capsys, tmp_path):
         (("x.json", "--second-opinion", second, "--second-opinion-delay", "nan"), "from 0 to 5"),
     ]:
         assert message in fail(capsys, *command, tmp_path / arguments[0], *arguments[1:])
+
+
+def test_a_large_map_is_written_less_often(capsys, tmp_path, monkeypatch):
+    write_room(tmp_path, 75)
+    real = Refiner.object_map
+
+    def large(refiner):
+        found = real(refiner)
+        return msgspec.structs.replace(found, objects=found.objects * 150)
+
+    monkeypatch.setattr(Refiner, "object_map", large)
+    succeed(capsys, *refine(tmp_path, output="bag"))
+    counts = {topic.name: count for topic, count in Bag(tmp_path / "bag").counts.items()}
+    assert counts["/objects"] == 5  # at 0 s while it is empty, then at 1, 4 and 7 s, and at the end
