@@ -43,6 +43,11 @@ class NoteKind(Enum):
         "is for {camera}. Whether the detector stretched, cropped or padded the image is unknown. "
         "Have it publish boxes in the camera's pixels, or give the camera_info of its own input."
     )
+    FOREIGN_PIXELS = (
+        "Depth and poses are not used: the boxes do not fit the {camera} image, and seem to be in "
+        "the network's pixels. Have the detector publish them in the camera's, or give the "
+        "camera_info of its own input."
+    )
     DEPTH_SHAPE = (
         "Depth is not used: its image is {depth} and the colour image {camera}, so they do not "
         "show the same view. Have the driver register depth to the colour image."

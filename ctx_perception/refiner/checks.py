@@ -11,6 +11,7 @@ from ctx_perception.core.frames import Frame
 from ctx_perception.core.notes import Note, NoteKind
 from ctx_perception.core.scene import MAX_SCENE_BOXES
 from ctx_perception.core.view import MAX_DEPTH_M, MIN_DEPTH_M, View
+from ctx_perception.refiner.box_pixels import BoxPixels
 from ctx_perception.refiner.boxes import Boxes
 from ctx_perception.refiner.class_map import ClassMap, is_number
 from ctx_perception.refiner.settings import RefinerSettings
@@ -31,7 +32,7 @@ def with_usable_size(frame: Frame, notes: list[Note]) -> Frame:
     return replace(frame, size_wh=(width, height))
 
 
-def view_of(frame: Frame, notes: list[Note]) -> View | None:
+def view_of(frame: Frame, pixels: BoxPixels, notes: list[Note]) -> View | None:
     """Return what places the frame's boxes in space, if it can be trusted to."""
     camera, depth = frame.intrinsics, frame.depth
     if depth is None and frame.pose is None:
@@ -39,8 +40,12 @@ def view_of(frame: Frame, notes: list[Note]) -> View | None:
     if camera is None:
         notes.append(NoteKind.UNCALIBRATED.note())
         return None
-    if not fits(frame.detections, camera.size_wh):
-        return None  # the note on the size says why
+    size_wh = frame.size_wh or camera.size_wh
+    foreign = pixels.are_foreign(frame.detections.boxes_xyxy, frame.camera, size_wh)
+    if foreign or not fits(frame.detections, size_wh):
+        notes[:] = [note for note in notes if note.kind != NoteKind.BOXES_DO_NOT_FIT]
+        notes.append(NoteKind.FOREIGN_PIXELS.note(camera=_text(size_wh)))
+        return None
     if frame.size_wh and frame.size_wh != camera.size_wh:
         if not _same_shape(frame.size_wh, camera.size_wh):
             sizes = {"boxes": _text(frame.size_wh), "camera": _text(camera.size_wh)}

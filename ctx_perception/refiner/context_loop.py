@@ -3,6 +3,7 @@
 import numpy as np
 
 from ctx_perception.core.scene import Scene
+from ctx_perception.models.embeddings import Embeddings, embedding_feed
 from ctx_perception.models.inputs import (
     DUPLICATE_IOU,
     NO_ALTERNATIVES,
@@ -10,7 +11,6 @@ from ctx_perception.models.inputs import (
     Role,
     candidate_fraction,
 )
-from ctx_perception.models.looks import Looks, looks_feed
 from ctx_perception.models.model import Model
 from ctx_perception.refiner.scene_scores import Influences, SceneScores
 from ctx_perception.refiner.settings import RefinerSettings
@@ -24,18 +24,18 @@ def score_in_context(
     scene: Scene,
     settings: RefinerSettings,
     protected: np.ndarray,
-    looks: Looks | None = None,
+    embeddings: Embeddings | None = None,
 ) -> SceneScores:
-    """`protected` is a bool for each class. `looks` follows the scene's order."""
+    """`protected` is a bool for each class. `embeddings` follows the scene's order."""
 
     def inputs(candidates: Candidates, chosen: np.ndarray | None = None) -> dict[str, np.ndarray]:
         feed = candidates.feed(chosen)
         feed["protected"] = protected[candidates.classes].astype(np.float32)
         if model.info.backbone:
-            feed |= looks_feed(looks, candidates.box, model.info.backbone_depth)
+            feed |= embedding_feed(embeddings, candidates.box, model.info.backbone_depth)
         return feed
 
-    fraction = candidate_fraction(looks is not None) if settings.relabel else NO_ALTERNATIVES
+    fraction = candidate_fraction(embeddings is not None) if settings.relabel else NO_ALTERNATIVES
     candidates = Candidates.of(scene, len(model.info.classes), fraction)
     feed, new_context = inputs(candidates), np.zeros(len(candidates.box), np.float32)
     for _ in range(settings.iterations):

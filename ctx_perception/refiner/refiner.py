@@ -17,10 +17,11 @@ from ctx_perception.core.opinion import Opinion
 from ctx_perception.core.scene import Scene
 from ctx_perception.core.view import View
 from ctx_perception.models.backbone import Backbone
-from ctx_perception.models.looks import Looks
+from ctx_perception.models.embeddings import Embeddings
 from ctx_perception.models.model import Model
 from ctx_perception.models.opinion_weights import OpinionWeights
 from ctx_perception.refiner import arguments, checks, selection
+from ctx_perception.refiner.box_pixels import BoxPixels
 from ctx_perception.refiner.boxes import Boxes, Stage
 from ctx_perception.refiner.class_map import ClassMap
 from ctx_perception.refiner.explanation import Explanation
@@ -28,7 +29,7 @@ from ctx_perception.refiner.geometry_stage import locate, rescore_by_size
 from ctx_perception.refiner.history_stage import coasted_boxes, object_map, with_history
 from ctx_perception.refiner.opinion_stage import OpinionCandidates, rescore_by_opinion
 from ctx_perception.refiner.refinement import Refinement
-from ctx_perception.refiner.scene_stage import rescore_by_scene
+from ctx_perception.refiner.scene_stage import SceneResult, rescore_by_scene
 from ctx_perception.refiner.score_scale import ScoreScale
 from ctx_perception.refiner.second_detector import SecondDetector
 from ctx_perception.refiner.settings import RefinerSettings
@@ -71,13 +72,13 @@ class Refiner:
         *,
         loaded: Model | None = None,
         first_id: int = FIRST_ID,
-        embeddings: Callable[[Frame], Looks | None] | None = None,
+        embeddings: Callable[[Frame], Embeddings | None] | None = None,
         **changes: Any,
     ) -> None:
         self.settings = replace(settings or RefinerSettings(), **changes)
         self.model = loaded or Model.load(self.settings.model)
         self._classes = _class_map(self.model, self.settings)
-        self._tracker, self._scale = Tracker(first_id), ScoreScale()
+        self._tracker, self._scale, self._pixels = Tracker(first_id), ScoreScale(), BoxPixels()
         self._second, self._embeddings = SecondDetector(self.settings), embeddings
         self._logged: set[NoteKind] = set()
         self._backbone: Backbone | None = None
@@ -97,8 +98,9 @@ class Refiner:
         self.settings, self.model, self._classes = settings, model, classes
 
     def reset(self) -> None:
-        """Forget every stream's history."""
+        """Forget every stream's history, and the map."""
         self._tracker.clear()
+        self._pixels = BoxPixels()
 
     @property
     def backbone(self) -> Backbone | None:
@@ -177,15 +179,12 @@ class Refiner:
             return self._untouched(frame, boxes)
         notes = list(checks.notes_on_boxes(boxes, self._classes, self.settings))
         frame = checks.with_usable_size(self._with_image(frame, notes), notes)
-        view = checks.view_of(frame, notes)
+        view = checks.view_of(frame, self._pixels, notes)
 
-        embed = partial(self._embed, frame, notes)
-        boxes, scene = rescore_by_scene(
-            boxes, frame.size_wh, self.model, self._classes, self.settings, embed
-        )
+        boxes, scene = self._rescore_by_scene(frame, boxes, notes)
         surfaces = locate(boxes, view)
         boxes = rescore_by_size(boxes, surfaces, self._classes)
-        votes = self._hear_opinions(frame, boxes, notes)
+        votes = self._second.hear(frame, boxes, self._tracker, self._classes, notes)
         history = self._track(frame, boxes, view, surfaces, votes, notes)
         boxes = with_history(boxes, history, self._classes)
         opinion = OpinionCandidates.of(boxes, votes) if votes else None
@@ -216,7 +215,15 @@ class Refiner:
         size_wh = frame.size_wh or (image.shape[1], image.shape[0])
         return replace(frame, size_wh=size_wh, load_image=partial(np.asarray, image))
 
-    def _embed(self, frame: Frame, notes: list[Note], scene: Scene) -> Looks | None:
+    def _rescore_by_scene(
+        self, frame: Frame, boxes: Boxes, notes: list[Note]
+    ) -> tuple[Boxes, SceneResult | None]:
+        embed = partial(self._embed, frame, notes)
+        return rescore_by_scene(
+            boxes, frame.size_wh, self.model, self._classes, self.settings, embed
+        )
+
+    def _embed(self, frame: Frame, notes: list[Note], scene: Scene) -> Embeddings | None:
         if self._embeddings:
             return self._embeddings(frame)
         if not (frame.load_image and scene.size_wh and self.backbone):
@@ -227,24 +234,7 @@ class Refiner:
                 NoteKind.IMAGE_UNUSABLE.note(reason="The image's features are not numbers.")
             )
             return None
-        return Looks.of(scene.boxes_xyxy, scene.size_wh, grid, whole)
-
-    def _hear_opinions(self, frame: Frame, boxes: Boxes, notes: list[Note]) -> Votes | None:
-        """Give late opinions to their tracks, and return one of this very frame."""
-        second, own = self._second, None
-        for stamp_ns, votes in second.take(frame, self._classes, notes):
-            if stamp_ns == (frame.stamp_ns or 0):
-                own, seen = (
-                    votes,
-                    (boxes.raw.upright_xyxy, boxes.classes[:, 0], boxes.raw.best_scores),
-                )
-            elif then := self._tracker.attach(frame.camera, stamp_ns, votes):
-                seen = then.boxes_xyxy, then.classes, then.raw_scores
-            else:
-                notes.append(NoteKind.OPINION_UNMATCHED.note())
-                continue
-            second.compare(*seen, votes, self._classes.reported)
-        return own
+        return Embeddings.of(scene.boxes_xyxy, scene.size_wh, grid, whole)
 
     def _weigh_opinions(
         self, boxes: Boxes, opinion: OpinionCandidates | None, history: History | None
@@ -269,7 +259,7 @@ class Refiner:
         votes: Votes | None,
         notes: list[Note],
     ) -> History | None:
-        """The one stage that changes state."""
+        """Give the frame to the tracker."""
         settings = self.settings
         if self.model.info.any_detector:
             self._scale.update(boxes.raw.boxes_xyxy, boxes.after[Stage.DETECTOR])

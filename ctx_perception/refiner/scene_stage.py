@@ -7,7 +7,7 @@ import numpy as np
 
 from ctx_perception.core.errors import ModelError
 from ctx_perception.core.scene import Scene
-from ctx_perception.models.looks import Looks
+from ctx_perception.models.embeddings import Embeddings
 from ctx_perception.models.model import Model
 from ctx_perception.refiner.boxes import Boxes, Stage
 from ctx_perception.refiner.class_map import ClassMap
@@ -33,7 +33,7 @@ def rescore_by_scene(
     model: Model,
     class_map: ClassMap,
     settings: RefinerSettings,
-    embed: Callable[[Scene], Looks | None],
+    embed: Callable[[Scene], Embeddings | None],
 ) -> tuple[Boxes, SceneResult | None]:
     """`embed` gives the scene's image features, where there are any."""
     scene = scene_of(boxes, class_map, size_wh)

@@ -10,9 +10,11 @@ from ctx_perception.core.notes import Note, NoteKind
 from ctx_perception.core.odds import logit, sigmoid
 from ctx_perception.core.opinion import Opinion
 from ctx_perception.refiner import checks
+from ctx_perception.refiner.boxes import Boxes
 from ctx_perception.refiner.class_map import ClassMap, class_name, is_number, numbering
 from ctx_perception.refiner.settings import RefinerSettings
 from ctx_perception.tracking.opinions import Votes
+from ctx_perception.tracking.tracker import Tracker
 
 MAX_VOTES = 300
 MAX_WAITING = 64  # opinions of images that the first detector has not reached
@@ -69,7 +71,24 @@ class SecondDetector:
         known[-1] = False
         return known
 
-    def take(self, frame: Frame, class_map: ClassMap, notes: list[Note]) -> list[tuple[int, Votes]]:
+    def hear(
+        self, frame: Frame, boxes: Boxes, tracker: Tracker, class_map: ClassMap, notes: list[Note]
+    ) -> Votes | None:
+        """Give a frame's late opinions to their tracks, and return any of the frame itself."""
+        own, raw = None, boxes.raw
+        for stamp_ns, votes in self._due(frame, class_map, notes):
+            if stamp_ns == (frame.stamp_ns or 0):
+                own = votes
+                self._compare(
+                    raw.upright_xyxy, boxes.classes[:, 0], raw.best_scores, votes, class_map
+                )
+            elif then := tracker.attach(frame.camera, stamp_ns, votes):
+                self._compare(then.boxes_xyxy, then.classes, then.raw_scores, votes, class_map)
+            else:
+                notes.append(NoteKind.OPINION_UNMATCHED.note())
+        return own
+
+    def _due(self, frame: Frame, class_map: ClassMap, notes: list[Note]) -> list[tuple[int, Votes]]:
         """Read a frame's opinions. Returns those of it and of earlier frames, with stamps."""
         if not frame.opinions and not self._waiting:
             return []
@@ -90,13 +109,13 @@ class SecondDetector:
     def _hold(self, camera: str, stamp_ns: int, votes: Votes) -> None:
         self._waiting.append((camera, stamp_ns, votes))
 
-    def compare(
+    def _compare(
         self,
         boxes_xyxy: np.ndarray,
         classes: np.ndarray,
         scores: np.ndarray,
         votes: Votes,
-        shared: np.ndarray,
+        class_map: ClassMap,
     ) -> None:
         """Count what each misses of the other's sure boxes, in the classes that both report.
 
@@ -107,7 +126,7 @@ class SecondDetector:
             classes[:, None] == votes.classes
         )
         sure = (
-            (votes.scores >= SURE_SCORE) & shared[votes.classes],
+            (votes.scores >= SURE_SCORE) & class_map.reported[votes.classes],
             (scores >= SURE_SCORE) & votes.knows(classes),
         )
         seen = agree.T @ (scores >= SEEN_SCORE), agree @ (votes.scores >= SEEN_SCORE)

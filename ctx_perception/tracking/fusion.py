@@ -46,8 +46,8 @@ NAMED_SUPPORT = 0.1
 HALF_KNOWN_OPINIONS = 0.3
 MISSED_HALF_LIFE_S = 2.0  # of the score of an object that is usually seen, and now is not
 MIN_EVIDENCE, MIN_SUPPORT = 0.002, 0.005
-# A faint box where something was may be all that is left of it. Only depth can tell.
-MAX_LIFT, MAX_LIFT_WITH_DEPTH = 1.5, 6.0
+# A faint box where something was may be all that is left of it. Only its points can tell.
+MAX_LIFT, MAX_LIFT_IF_PLACED = 1.5, 6.0
 SURE_FLOOR = 0.65  # a score stays over its square or this, so that a sure box shows at once
 
 
@@ -59,7 +59,7 @@ def fuse(tracks: Tracks, rows: np.ndarray, slots: np.ndarray, sightings: Sightin
     terms = np.array([*(odds[1:] - odds[0]), tracks.novelty[rows]])
     in_image, anchored = np.array([IN_IMAGE, ANCHORED]) @ terms
     change = np.where(tracks.anchored[rows], anchored + _for_views(tracks, rows, first), in_image)
-    ceiling = np.where(sightings.distance_m > 0, MAX_LIFT_WITH_DEPTH, MAX_LIFT)
+    ceiling = np.where(tracks.placed[rows], MAX_LIFT_IF_PLACED, MAX_LIFT)
     scores = sigmoid(logit(own) + np.minimum(change, ceiling))
     floor = np.minimum(own * own, SURE_FLOOR)
     return np.maximum(scores, floor * (tracks.classes[rows, slots] == sightings.classes))

@@ -101,7 +101,11 @@ def take_step(
         surfaces = seen.surfaces and seen.surfaces[sightings.leaders]
         places.observe(tracks, clouds, projection, rows, sightings, surfaces, view)
         store.clouds.put(slots, clouds)
-    tracks.camera[rows], tracks.distance_m[rows] = now.camera, sightings.distance_m
+    measured = sightings.distance_m > 0
+    tracks.camera[rows], tracks.distance_m[rows[measured]] = (
+        now.camera,
+        sightings.distance_m[measured],
+    )
     tracks.unseen_s[rows] = tracks.missed_s[rows] = 0
     if given_ids is not None:
         tracks.given_id[rows] = given_ids

@@ -104,16 +104,15 @@ class Tracker:
         """Return the camera's stream, and the seconds since its last frame."""
         stream = self._streams.get(seen.camera)
         gap_s = (seen.stamp_ns - stream.stamp_ns) / 1e9 if stream else 0
-        in_world = seen.view is not None and seen.view.pose is not None
-        if gap_s < -RESTART_S or (in_world and seen.world != self.world):
+        world = seen.world if seen.view and seen.view.pose is not None else self.world
+        if gap_s < -RESTART_S or (world != self.world and self.store.tracks.anchored.any()):
             self.clear()
-            self.world = seen.world
         elif not 0 <= gap_s <= LONGEST_GAP_S:
             self._end_stream(seen.camera)
         stream = self._streams.pop(seen.camera, None) or Stream(
             next(self._camera_numbers), seen.stamp_ns
         )
-        self._streams[seen.camera] = stream
+        self._streams[seen.camera], self.world = stream, world
         if len(self._streams) > MAX_CAMERAS:
             self._end_stream(next(iter(self._streams)))
         return stream, stream.advance(seen.stamp_ns)

@@ -22,8 +22,12 @@ class Table:
 
     def __init__(self, records: np.ndarray) -> None:
         self.records = records
-        for name in self._dtype.names or ():
-            setattr(self, name, records[name])
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        if name not in (self._dtype.fields or ()):
+            raise AttributeError(name)
+        column = self.__dict__[name] = self.records[name]
+        return column
 
     @classmethod
     def blank(cls: type[T], count: int) -> T:

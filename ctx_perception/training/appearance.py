@@ -4,18 +4,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ctx_perception.models.looks import CONTRASTS
-from ctx_perception.training.descent import descend
+from ctx_perception.models.embeddings import CONTRASTS
+from ctx_perception.training.optimiser import optimise
 
 WIDTH, EPOCHS, BATCH = 512, 4, 256
-LOOK_FEATURES = 6 + CONTRASTS  # the last is the whole picture's opinion
+APPEARANCE_FEATURES = 6 + CONTRASTS  # the last is the whole image's opinion
 
 
 class Appearance(nn.Module):
-    """Classifies a box, with background as the last class, and says which classes a picture has.
+    """Classifies a box, with background as the last class, and says which classes an image has.
 
     It is fitted before the rest of the network, which then learns how far to trust it from its
-    opinions on pictures that it has not seen.
+    opinions on images that it has not seen.
     """
 
     mean: Tensor
@@ -38,7 +38,7 @@ class Appearance(nn.Module):
     def forward(
         self, inside: Tensor, contrasts: Tensor, scene: Tensor, box: Tensor, classes: Tensor
     ) -> Tensor:
-        """Return (M, LOOK_FEATURES) for the candidates that are `box` (M,) as `classes` (M,)."""
+        """Return (M, APPEARANCE_FEATURES) for each `box` (M,) taken as `classes` (M,)."""
         odds = self.classify(inside).log_softmax(1)[box]
         own = odds.gather(1, classes[:, None])
         lead = own - odds[:, :-1].amax(1, keepdim=True)
@@ -50,7 +50,7 @@ class Appearance(nn.Module):
 def fit_appearance(
     inside: np.ndarray, classes: np.ndarray, scenes: np.ndarray, present: np.ndarray
 ) -> Appearance:
-    """Fit on boxes (B, D) of `classes` (B,), and on pictures (F, D) that hold `present` (F, C)."""
+    """Fit on boxes (B, D) of `classes` (B,), and on images (F, D) that hold `present` (F, C)."""
     class_count, depth = present.shape[1], scenes.shape[1]
     network = Appearance(class_count, depth)
     features, wanted = torch.from_numpy(inside), torch.from_numpy(classes)
@@ -63,7 +63,7 @@ def fit_appearance(
 
     if len(wanted):
         network.mean = features.mean(0, dtype=torch.float32)
-        descend(network.of_box, loss, max(60, EPOCHS * len(wanted) // BATCH), 3e-3, 0.1)
+        optimise(network.of_box, loss, max(60, EPOCHS * len(wanted) // BATCH), 3e-3, 0.1)
 
     centred = scenes - scenes.mean(axis=0)
     gram = centred.T @ centred

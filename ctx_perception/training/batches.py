@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ctx_perception.models import inputs
-from ctx_perception.training.appearance import LOOK_FEATURES
+from ctx_perception.training.appearance import APPEARANCE_FEATURES
 from ctx_perception.training.examples import Example
 
 MAX_BOXES = 300  # of a frame; weaker ones teach little and cost as much
@@ -16,13 +16,13 @@ _THRESHOLDS = (0.05, 0.1, 0.25, 0.25, 0.5)
 
 
 @dataclass(frozen=True)
-class Damage:
+class Augmentation:
     """How often a training frame loses what some detectors and robots do not give."""
 
     weak_boxes: float = 0.15
     alternatives: float = 0.1
     size: float = 0.1
-    picture: float = 0.2
+    image: float = 0.2
 
     def apply(self, example: Example, rng: np.random.Generator) -> Example:
         scene = example.scene.head(MAX_BOXES)
@@ -37,8 +37,8 @@ class Damage:
         if rng.random() < 0.5:
             scene = replace(scene, boxes_xyxy=_mirrored(scene.boxes_xyxy))
             truth = replace(truth, boxes_xyxy=_mirrored(truth.boxes_xyxy))
-        opinions = None if rng.random() < self.picture else example.opinions
-        return replace(example, scene=scene, truth=truth, opinions=opinions)
+        appearance_features = None if rng.random() < self.image else example.appearance_features
+        return replace(example, scene=scene, truth=truth, appearance_features=appearance_features)
 
 
 def _mirrored(boxes_xyxy: np.ndarray) -> np.ndarray:
@@ -55,7 +55,7 @@ def stack(
 ) -> tuple[dict[str, Tensor], Tensor]:
     """Return the network's inputs for the frames' candidates end to end, and their (M, 10) hits."""
     fractions = [
-        inputs.candidate_fraction(item.opinions is not None)
+        inputs.candidate_fraction(item.appearance_features is not None)
         if alternatives
         else inputs.NO_ALTERNATIVES
         for item in examples
@@ -75,8 +75,8 @@ def stack(
         "protected": protected[classes].astype(np.float32),
         "context": np.zeros(len(classes), np.float32),
     }
-    if any(example.pictured for example in examples):
-        batch["look"] = np.zeros((len(classes), LOOK_FEATURES), np.float32)
+    if any(example.image_features for example in examples):
+        batch["look"] = np.zeros((len(classes), APPEARANCE_FEATURES), np.float32)
     hits, start = [], 0
     for example, frame in zip(examples, frames, strict=True):
         count, near = frame.near.shape
@@ -84,8 +84,8 @@ def stack(
         batch["pairs"][:, rows, :near] = feed["pairs"]
         batch["roles"][:, rows, :near] = feed["roles"]
         batch["neighbours"][rows, :near] = feed["neighbours"] + start
-        if example.opinions is not None:
-            batch["look"][rows] = example.opinions[frame.box, frame.column]
+        if example.appearance_features is not None:
+            batch["look"][rows] = example.appearance_features[frame.box, frame.column]
         hits.append(example.hits[frame.box, frame.column])
         start += count
     tensors = {name: torch.from_numpy(array).to(device) for name, array in batch.items()}

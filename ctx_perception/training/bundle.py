@@ -20,16 +20,16 @@ from ctx_perception.models.info import ModelInfo
 from ctx_perception.refiner.class_map import ClassMap
 from ctx_perception.refiner.settings import RefinerSettings
 from ctx_perception.training import export, trainer
-from ctx_perception.training.batches import Damage
+from ctx_perception.training.batches import Augmentation
 from ctx_perception.training.examples import Example
-from ctx_perception.training.fitting import Recipe, fit
+from ctx_perception.training.fitting import TrainConfig, fit
 from ctx_perception.training.knowledge import save_knowledge
 from ctx_perception.training.network import ContextNetwork
 from ctx_perception.training.prior import LabelledScenes, class_traits, fit_prior
 
 PRIOR_STEPS = 30_000
 # Other people's detectors: often cut at a threshold, with one hypothesis, and never quite alike.
-GENERIC_RECIPE = Recipe(trust=0.8, tightness=1.0, damage=Damage(0.5, 0.5, 0.2))
+GENERIC_CONFIG = TrainConfig(trust=0.8, tightness=1.0, augmentation=Augmentation(0.5, 0.5, 0.2))
 
 
 def rebuild(data: Path, photos: Annotated[Path | None, typer.Argument()] = None) -> None:
@@ -51,7 +51,7 @@ def rebuild(data: Path, photos: Annotated[Path | None, typer.Argument()] = None)
     examples = trainer.read_examples(frames, COCO_NAMES, classes)
     others = trainer.read_examples(labelled("detr_resnet50"), COCO_NAMES, classes)[::2]
     examples += _on_the_scale_of(examples, others)
-    network = fit(network, examples, classes.protected, GENERIC_RECIPE, rng)
+    network = fit(network, examples, classes.protected, GENERIC_CONFIG, rng)
     save_knowledge(network)
     info = replace(
         about("YOLOX-nano and DETR-R50", frames), any_detector=True, detector_threshold=0.25

@@ -1,4 +1,4 @@
-"""The rising map from the network's ranking to the chance of being right at IoU 0.5."""
+"""The monotonic calibration from the network's ranking to the chance of being right at IoU 0.5."""
 
 import torch
 from torch import Tensor, nn

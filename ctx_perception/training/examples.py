@@ -8,7 +8,7 @@ from ctx_perception.core import geometry
 from ctx_perception.core.frames import Frame, Truth
 from ctx_perception.core.scene import Scene
 from ctx_perception.models.backbone import Backbone
-from ctx_perception.models.looks import Looks
+from ctx_perception.models.embeddings import Embeddings
 from ctx_perception.refiner.boxes import Boxes
 from ctx_perception.refiner.checks import with_usable_size
 from ctx_perception.refiner.class_map import ClassMap
@@ -17,15 +17,15 @@ from ctx_perception.training import targets
 
 
 @dataclass(frozen=True)
-class Pictured:
-    """What an example's picture shows.
+class ImageFeatures:
+    """What an example's image shows.
 
     Attributes:
-        looks: Of the scene's boxes.
+        embeddings: Of the scene's boxes.
         samples, sample_classes: Box features that teach Appearance; -1 is background.
     """
 
-    looks: Looks
+    embeddings: Embeddings
     samples: np.ndarray
     sample_classes: np.ndarray
 
@@ -34,7 +34,7 @@ class Pictured:
 class Example:
     """Attributes:
     hits: (N, H, 10), as targets.hits gives them.
-    opinions: (N, H, LOOK_FEATURES) from an Appearance that was not fitted on this picture.
+    appearance_features: (N, H, APPEARANCE_FEATURES) from an Appearance fitted on other images.
     """
 
     frame: Frame
@@ -42,8 +42,8 @@ class Example:
     truth: Truth
     truth_classes: np.ndarray
     hits: np.ndarray
-    pictured: Pictured | None = None
-    opinions: np.ndarray | None = None
+    image_features: ImageFeatures | None = None
+    appearance_features: np.ndarray | None = None
 
 
 def example_of(frame: Frame, truth: Truth, classes: ClassMap) -> Example:
@@ -53,15 +53,15 @@ def example_of(frame: Frame, truth: Truth, classes: ClassMap) -> Example:
     return Example(frame, scene, truth, truth_classes, targets.hits(scene, truth, truth_classes))
 
 
-def with_picture(
+def with_image(
     example: Example, rgb: np.ndarray, backbone: Backbone, rng: np.random.Generator
 ) -> Example:
-    """Add the picture's features. Its labelled objects and some of its boxes become samples."""
+    """Add the image's features. Its labelled objects and some of its boxes become samples."""
     scene, truth = example.scene, example.truth
     size_wh = scene.size_wh or (rgb.shape[1], rgb.shape[0])
     boxes = np.concatenate([scene.boxes_xyxy, truth.boxes_xyxy])
-    looks = Looks.of(boxes, size_wh, *backbone.features(rgb))
-    looks = replace(looks, inside=looks.inside.astype(np.float16))
+    embeddings = Embeddings.of(boxes, size_wh, *backbone.features(rgb))
+    embeddings = replace(embeddings, inside=embeddings.inside.astype(np.float16))
 
     # The last column stands for background, which every box overlaps by 0.35.
     overlap = np.full((len(scene), len(truth.labels) + 1), 0.35)
@@ -71,6 +71,8 @@ def with_picture(
     drawn = (rng.random(len(scene)) < chance) & ~np.isnan(example.hits[:, 0, 0])
     taught = np.concatenate([drawn, ~truth.crowd])
     sample_classes = np.concatenate([shown, example.truth_classes])[taught]
-    pictured = Pictured(looks[: len(scene)], looks.inside[taught], sample_classes)
+    image_features = ImageFeatures(
+        embeddings[: len(scene)], embeddings.inside[taught], sample_classes
+    )
     frame, scene = replace(example.frame, size_wh=size_wh), replace(scene, size_wh=size_wh)
-    return replace(example, frame=frame, scene=scene, pictured=pictured)
+    return replace(example, frame=frame, scene=scene, image_features=image_features)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ctx_perception.core.relations import RELATIONS
 from ctx_perception.models import info, inputs
-from ctx_perception.models.looks import CONTRASTS
+from ctx_perception.models.embeddings import CONTRASTS
 from ctx_perception.training.appearance import Appearance
 from ctx_perception.training.network import ContextNetwork
 from ctx_perception.training.onnx_graph import trace, with_weights

@@ -11,20 +11,20 @@ from torch import Tensor
 from ctx_perception.core.scene import Scene
 from ctx_perception.models.inputs import Own
 from ctx_perception.training import targets
-from ctx_perception.training.batches import Damage, stack
+from ctx_perception.training.batches import Augmentation, stack
 from ctx_perception.training.calibration import Calibration
-from ctx_perception.training.descent import descend
 from ctx_perception.training.examples import Example
 from ctx_perception.training.network import ContextNetwork
+from ctx_perception.training.optimiser import optimise
 
 BATCH = 12  # frames
 RATE, DECAY = 8e-3, 0.05
-FEWEST_STEPS, MOST_STEPS = 100, 4000
-MOST_CALIBRATION_FRAMES = 5000
+MIN_STEPS, MAX_STEPS = 100, 4000
+MAX_CALIBRATION_FRAMES = 5000
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainConfig:
     """Attributes:
     trust: The share of the fitted correction that the model applies.
     tightness: How soon, as a box grows likely, it is ranked by its fit to its object.
@@ -33,17 +33,17 @@ class Recipe:
     epochs: int = 12
     trust: float = 1.0
     tightness: float = 4.0
-    damage: Damage = field(default_factory=Damage)
+    augmentation: Augmentation = field(default_factory=Augmentation)
 
     def steps(self, frames: int) -> int:
-        return min(max(self.epochs * frames // BATCH, FEWEST_STEPS), MOST_STEPS)
+        return min(max(self.epochs * frames // BATCH, MIN_STEPS), MAX_STEPS)
 
 
 def fit(
     start: ContextNetwork,
     examples: Sequence[Example],
     protected: np.ndarray,
-    recipe: Recipe,
+    config: TrainConfig,
     rng: np.random.Generator,
     tick: Callable[[], object] = lambda: None,
 ) -> ContextNetwork:
@@ -60,7 +60,7 @@ def fit(
     examples = [example for example in examples if len(example.scene)]
     if not examples:
         return network.cpu().eval()
-    endless = _shuffled(examples, recipe.damage, rng)
+    endless = _shuffled(examples, config.augmentation, rng)
 
     def loss() -> Tensor:
         tick()
@@ -75,16 +75,16 @@ def fit(
         right, quality = hits[:, 0].nan_to_num(), hits.mean(1).nan_to_num()
         # A likely box is ranked by how tight it is, as COCO's AP asks; a doubtful one by whether
         # it is there at all.
-        likely = (rank.detach().sigmoid() * recipe.tightness).clamp(max=1)
+        likely = (rank.detach().sigmoid() * config.tightness).clamp(max=1)
         wanted = torch.lerp(right, quality, likely)
         losses = torch.nn.functional.binary_cross_entropy_with_logits(
             rank, wanted, reduction="none"
         )
         return (losses * weights).sum() / 500
 
-    descend(network, loss, recipe.steps(len(examples)), RATE, DECAY)
-    network.trust.fill_(recipe.trust)
-    shown = [next(endless) for _ in range(min(2 * len(examples), MOST_CALIBRATION_FRAMES))]
+    optimise(network, loss, config.steps(len(examples)), RATE, DECAY)
+    network.trust.fill_(config.trust)
+    shown = [next(endless) for _ in range(min(2 * len(examples), MAX_CALIBRATION_FRAMES))]
     rank, classes, right = _outcomes(network, shown, protected, device)
     counted = ~right.isnan() & labelled[classes]
     network.calibration.fit(rank[counted], classes[counted], right[counted])
@@ -92,11 +92,11 @@ def fit(
 
 
 def _shuffled(
-    examples: Sequence[Example], damage: Damage, rng: np.random.Generator
+    examples: Sequence[Example], augmentation: Augmentation, rng: np.random.Generator
 ) -> Iterator[Example]:
     while True:
         for index in rng.permutation(len(examples)):
-            yield damage.apply(examples[index], rng)
+            yield augmentation.apply(examples[index], rng)
 
 
 @torch.no_grad()

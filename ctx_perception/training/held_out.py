@@ -51,11 +51,13 @@ class Trial:
 
 def still_refiner(model: Model, examples: Sequence[Example], settings: RefinerSettings) -> Refiner:
     """One that takes each frame alone, removes no box, and has the examples' image features."""
-    looks = {item.frame.key: item.pictured.looks for item in examples if item.pictured}
+    embeddings = {
+        item.frame.key: item.image_features.embeddings for item in examples if item.image_features
+    }
     return Refiner(
         settings,
         loaded=model,
-        embeddings=lambda frame: looks.get(frame.key),
+        embeddings=lambda frame: embeddings.get(frame.key),
         memory=False,
         min_score=0,
     )

@@ -15,14 +15,14 @@ from torch.nn.functional import embedding
 
 from ctx_perception.models import inputs
 from ctx_perception.training import prior as scene_prior
-from ctx_perception.training.appearance import LOOK_FEATURES
+from ctx_perception.training.appearance import APPEARANCE_FEATURES
 from ctx_perception.training.calibration import Calibration
 
 OWN_WIDTH, PAIR_WIDTH, CODE_WIDTH = 64, 32, 8
 DAMPING = 0.5  # the share of its context that a box is believed with; it keeps the loop steady
 HEADS = 2
 PARTNER_SCORE = 0.25  # a fainter neighbour may be clutter, which does count against a box
-MOST_PENALTY = 6.0  # log-odds, from one box on the same object
+MAX_PENALTY = 6.0  # log-odds, from one box on the same object
 
 
 class Outputs(NamedTuple):
@@ -45,7 +45,7 @@ class ContextNetwork(nn.Module):
         described = scene_prior.TRAITS + CODE_WIDTH
         self.own = nn.Linear(inputs.OWN_FEATURES + described, OWN_WIDTH)
         self.own_hidden = nn.Sequential(nn.ReLU(), nn.Linear(OWN_WIDTH, OWN_WIDTH), nn.ReLU())
-        self.box_look = nn.Linear(LOOK_FEATURES - 1, OWN_WIDTH, bias=False)
+        self.box_look = nn.Linear(APPEARANCE_FEATURES - 1, OWN_WIDTH, bias=False)
         self.scene_look = nn.Linear(OWN_WIDTH, 1)
         self.own_out = nn.Linear(OWN_WIDTH, 2)
         self.as_subject = nn.Linear(OWN_WIDTH, PAIR_WIDTH)
@@ -72,7 +72,7 @@ class ContextNetwork(nn.Module):
         """See models.inputs for the arguments.
 
         `context` (M,) is 0 before the first iteration. `look` is Appearance's output, or zeros
-        where there is no picture.
+        where there is no image.
         """
         table = torch.cat([self.prior.traits, self.class_code * self.code_share], 1)
         described = embedding(classes, table)
@@ -98,7 +98,7 @@ class ContextNetwork(nn.Module):
         given = embedding(neighbours, neighbour) + self.as_subject(hidden)[:, None]
         pair = scene_prior.pair_layers(given, pairs, self.pair, self.pair_out)
         rivalry, attention, value = pair.split([1, HEADS, HEADS])
-        penalty = (rivalry[0] * 2).sigmoid() * -MOST_PENALTY
+        penalty = (rivalry[0] * 2).sigmoid() * -MAX_PENALTY
         weight = attention.clamp(max=10).exp() * apart
         support = (value * weight / (1 + weight.sum(2, keepdim=True))).sum(0)
         support = support + fit_effects * (reliance.sigmoid()[:, None] * 0.5)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ctx_perception.core.relations import Pairs
 from ctx_perception.models import inputs
-from ctx_perception.training.descent import descend
+from ctx_perception.training.optimiser import optimise
 
 WIDTH = 32
 TRAITS = 5
@@ -104,4 +104,4 @@ def fit_prior(
         ).sum(1)
         return nn.functional.binary_cross_entropy_with_logits(fit, at_home.float())
 
-    descend(prior, loss, steps, rate, 0.0)
+    optimise(prior, loss, steps, rate, 0.0)

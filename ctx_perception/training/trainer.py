@@ -16,14 +16,14 @@ from ctx_perception.models.info import ModelInfo
 from ctx_perception.models.model import Model
 from ctx_perception.refiner.class_map import ClassMap
 from ctx_perception.refiner.settings import RefinerSettings
-from ctx_perception.training import export, folds, held_out, pictures
+from ctx_perception.training import export, folds, held_out, image_context
 from ctx_perception.training.calibration import Calibration
 from ctx_perception.training.examples import Example, example_of
-from ctx_perception.training.fitting import Recipe, fit
+from ctx_perception.training.fitting import TrainConfig, fit
 from ctx_perception.training.knowledge import starting_network
 from ctx_perception.training.pair import fit_pair
 
-FEWEST_OBJECTS = 30
+MIN_OBJECTS = 30
 
 
 @dataclass(frozen=True)
@@ -57,19 +57,19 @@ def train(
     protected = classes.protected  # of the model's classes alone: the map will learn of others
     examples = read_examples(data, about.classes, classes)
     splits = folds.split(data.frames, rng)
-    appearances: Sequence[pictures.Appearance | None] = [None] * (len(splits) + 1)
+    appearances: Sequence[image_context.Appearance | None] = [None] * (len(splits) + 1)
     if about.backbone:
-        frames = progress(data.frames, "Reading pictures")
-        examples = pictures.read_pictures(examples, frames, Backbone(about.backbone), rng)
-        examples, appearances = pictures.cross_fit(examples, splits, len(about.classes))
-        about = replace(about, backbone_depth=pictures.depth_of(examples))
+        frames = progress(data.frames, "Reading images")
+        examples = image_context.read_images(examples, frames, Backbone(about.backbone), rng)
+        examples, appearances = image_context.cross_fit(examples, splits, len(about.classes))
+        about = replace(about, backbone_depth=image_context.depth_of(examples))
 
-    start, recipe = starting_network(about.classes, examples, rng), Recipe()
+    start, config = starting_network(about.classes, examples, rng), TrainConfig()
     jobs = [[examples[index] for index in split.fitted] for split in splits] + [examples]
-    ticks = progress(range(sum(recipe.steps(len(job)) for job in jobs)), "Training")
+    ticks = progress(range(sum(config.steps(len(job)) for job in jobs)), "Training")
 
     def fitted(job: int) -> tuple[bytes, ModelInfo]:
-        network = fit(start, jobs[job], protected, recipe, rng, lambda: next(ticks, None))
+        network = fit(start, jobs[job], protected, config, rng, lambda: next(ticks, None))
         graph = export.context_graph(network, appearances[job])
         if not any(item.frame.opinions for item in jobs[job]):
             return graph, about
@@ -85,7 +85,7 @@ def train(
             trials.append(held_out.try_out(model, [examples[i] for i in split.tested], settings))
     results = [trial.comparison() for trial in trials]
     objects = sum(len(example.truth_classes) for example in examples)
-    helps = objects >= FEWEST_OBJECTS and held_out.beats_raw(results)
+    helps = objects >= MIN_OBJECTS and held_out.beats_raw(results)
     if helps:
         final, about = fitted(-1)
         about = held_out.with_thresholds(about, trials)
@@ -122,7 +122,7 @@ def read_examples(data: LabelledSet, names: Sequence[str], classes: ClassMap) ->
             "--label-file."
         )
     found = sum(int(np.nansum(example.hits[..., 0])) for example in examples)
-    if objects >= FEWEST_OBJECTS and found < 0.01 * objects:
+    if objects >= MIN_OBJECTS and found < 0.01 * objects:
         raise InputError(
             f"The detections find only {found} of {objects} labelled objects. Check that both "
             "files are of the same images, with the same classes, and that boxes are in pixels."

@@ -167,3 +167,16 @@ def test_random_depth_and_poses_never_give_a_position_that_is_not_a_number():
         numbers += [(*item.position, *item.size) for item in refiner.object_map().objects]
         assert all(np.isfinite(values).all() for values in numbers)
         assert len(set(result.detections.ids)) == len(result.detections)
+
+
+@pytest.mark.parametrize(("side", "refused"), [(416, True), (640, True), (None, False)])
+def test_boxes_in_a_networks_pixels_come_to_be_refused(side, refused):
+    rng, refiner, placed = np.random.default_rng(0), Refiner(), []
+    limits = (side, side) if side else SIZE
+    for _ in range(60):
+        low = rng.uniform(0, 0.9, (3, 2)) * limits
+        found = Detections(np.c_[low, np.minimum(low + 90, limits)], ["tv"] * 3, [0.9] * 3)
+        result = refiner.refine(found, SIZE, intrinsics=INTRINSICS, depth=np.full((48, 64), 3.0))
+        placed.append(result.boxes_3d is not None)
+    assert placed[30:] == [not refused] * 30
+    assert [note.kind for note in result.notes] == [NoteKind.FOREIGN_PIXELS] * refused

@@ -192,3 +192,12 @@ def test_a_full_store_gives_up_tracks_and_goes_on(monkeypatch):
     found = robot.objects("cup")
     assert 200 < len(found) <= 256
     assert sum(item.position[1] > y - 2 for item in found) == len(cups)
+
+
+def test_ids_survive_the_first_pose_and_frames_without_depth(robot):
+    first = id_of(robot.refiner.refine(shoot([TABLE, CUP], camera())[1], stamp_ns=10**9), "cup")
+    for step in range(30):
+        pose = camera((0, 0.03 * step, 1.4))
+        result = robot.look([TABLE, CUP], pose, **({"depth": None} if step % 3 else {}))
+        assert id_of(result, "cup") == first
+    assert robot.objects("cup")[0].position == pytest.approx(CUP.centre, abs=0.05)

@@ -6,7 +6,7 @@ import pytest
 from ctx_perception import Detections
 from ctx_perception.core.frames import Frame, Truth
 from ctx_perception.core.scene import Scene
-from ctx_perception.models.looks import Looks
+from ctx_perception.models.embeddings import Embeddings
 from ctx_perception.training.folds import split
 from ctx_perception.training.targets import hits
 
@@ -52,5 +52,5 @@ def test_a_box_pools_the_cells_that_it_covers():
     grid = np.zeros((4, 8, 2), np.float32)
     grid[:, :4, 0] = grid[:, 4:, 1] = 3
     boxes = np.array([[0, 0, 40, 40], [60, 10, 60, 10], [20, 0, 60, 40]], np.float32)
-    looks = Looks.of(boxes, (80, 40), grid, np.ones(2, np.float32))
-    assert looks.inside == pytest.approx(np.array([[1, 0], [0, 1], [0.5**0.5] * 2]), abs=1e-3)
+    embeddings = Embeddings.of(boxes, (80, 40), grid, np.ones(2, np.float32))
+    assert embeddings.inside == pytest.approx(np.array([[1, 0], [0, 1], [0.5**0.5] * 2]), abs=1e-3)

@@ -11,6 +11,7 @@ from ctx_perception import Refiner
 from ctx_perception.core.frames import Frame, LabelledSet, Truth
 from ctx_perception.models.info import ModelInfo
 from ctx_perception.models.model import Model
+from ctx_perception.models.opinion_weights import OpinionWeights
 from ctx_perception.refiner import refiner as refiner_module
 from ctx_perception.training import trainer
 
@@ -119,3 +120,23 @@ def test_image_context_is_learnt_and_a_missing_picture_is_survived(monkeypatch):
         refiner.refine(crate, SIZE, image=i).scores[0] for i in (red, None, green)
     )
     assert refiner.needs_image and real > 0.8 > unseen > 0.2 > false
+
+
+def test_protected_classes_reach_the_node_through_the_model(tmp_path, capsys):
+    succeed(capsys, *warehouse(tmp_path, images=60), "--protected-classes", "crate")
+    refiner = Refiner(model=str(tmp_path / "m.onnx"))
+    boxes = ([50, 50, 170, 150], "forklift", 0.85), ([350, 80, 470, 180], "crate", 0.7)
+    assert refiner.protected_classes == ("crate",) and refiner.refine(scene(*boxes), SIZE).kept[1]
+
+
+def test_a_pair_is_fitted_to_a_second_detector_that_is_always_wrong(tmp_path, capsys):
+    command = warehouse(tmp_path, images=60)
+    rows = json.loads((tmp_path / "raw.json").read_text())
+    false = [
+        row | {"score": 0.9} for row in rows if row["category_id"] == 2 and row["image_id"] % 2 == 0
+    ]
+    faint = [row | {"score": 0.01} for row in rows if row["category_id"] != 2]
+    (tmp_path / "second.json").write_text(json.dumps(false + faint))
+    succeed(capsys, *command, "--second-opinion", tmp_path / "second.json")
+    weights = Model.load(str(tmp_path / "m.onnx")).info.opinion_weights
+    assert weights.support < 0.5 * OpinionWeights().support

@@ -1,4 +1,4 @@
-"""What the picture shows in and around each box, from a backbone's patch features."""
+"""What the image shows in and around each box, from a backbone's patch features."""
 
 from dataclasses import dataclass
 
@@ -8,11 +8,11 @@ CONTRASTS = 4
 
 
 @dataclass(frozen=True)
-class Looks:
+class Embeddings:
     """Attributes:
     inside: (N, D) each box's features, at unit length.
     contrasts: (N, CONTRASTS) how alike its middle, its whole and its surroundings are.
-    scene: (D,) the whole picture's features, at unit length.
+    scene: (D,) the whole image's features, at unit length.
     """
 
     inside: np.ndarray
@@ -22,7 +22,7 @@ class Looks:
     @classmethod
     def of(
         cls, boxes_xyxy: np.ndarray, size_wh: tuple[int, int], grid: np.ndarray, scene: np.ndarray
-    ) -> "Looks":
+    ) -> "Embeddings":
         """Pool (rows, columns, D) features that tile an image of `size_wh`, the boxes' own."""
         rows, columns, depth = grid.shape
         to_cells = np.array([columns / size_wh[0], rows / size_wh[1]])
@@ -46,20 +46,22 @@ class Looks:
         contrasts = (np.stack([*alike, evenness], axis=1) - 0.8) * 4
         return cls(_unit(pooled[0] + pooled[1]), contrasts.astype(np.float32), _unit(scene))
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Looks":
-        return Looks(self.inside[rows], self.contrasts[rows], self.scene)
+    def __getitem__(self, rows: np.ndarray | slice) -> "Embeddings":
+        return Embeddings(self.inside[rows], self.contrasts[rows], self.scene)
 
 
-def looks_feed(looks: Looks | None, box: np.ndarray, depth: int) -> dict[str, np.ndarray]:
-    """Return an image model's further inputs, for candidates of `box`. None is no picture."""
-    seen = looks is not None
-    if looks is None:
+def embedding_feed(
+    embeddings: Embeddings | None, box: np.ndarray, depth: int
+) -> dict[str, np.ndarray]:
+    """Return an image model's further inputs, for candidates of `box`. None is no image."""
+    seen = embeddings is not None
+    if embeddings is None:
         blank = np.zeros((1, depth), np.float32)
-        looks, box = Looks(blank, np.zeros((1, CONTRASTS), np.float32), blank[0]), box * 0
+        embeddings, box = Embeddings(blank, np.zeros((1, CONTRASTS), np.float32), blank[0]), box * 0
     return {
-        "inside": looks.inside.astype(np.float32, copy=False),
-        "contrasts": looks.contrasts,
-        "scene": looks.scene,
+        "inside": embeddings.inside.astype(np.float32, copy=False),
+        "contrasts": embeddings.contrasts,
+        "scene": embeddings.scene,
         "box": box,
         "seen": np.full(1, seen, np.float32),
     }

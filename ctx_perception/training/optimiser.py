@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 
-def descend(
+def optimise(
     network: nn.Module, loss: Callable[[], Tensor], steps: int, rate: float, decay: float
 ) -> None:
     """Take `steps` of AdamW on a new `loss` each time. The rate rises, then falls to nothing."""
