@@ -117,7 +117,7 @@ def boxes(root: Path, _: Path | None) -> Iterator[str]:
         alone = WithoutNeighbours(len(train.classes))
         alone.load_state_dict(knowledge.starting_network(train.classes, examples, rng).state_dict())
         graph = export.context_graph(
-            fitting.fit(alone, examples, classes.protected, fitting.Recipe(), rng)
+            fitting.fit(alone, examples, classes.protected, fitting.TrainConfig(), rng)
         )
         own = Model(export.with_info(graph, ModelInfo(train.classes)), "own")
         yield f"{name}, without neighbours | {compared(dev, refined(dev.frames, own))}"

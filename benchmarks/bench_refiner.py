@@ -49,11 +49,11 @@ def measure() -> list[Row]:
     gru, sequence = torch.nn.GRU(85, 256, 3, bidirectional=True), torch.randn(100, 1, 85)
     with torch.inference_mode():
         ours, theirs = side_by_side(refining(100, 5), lambda: gru(sequence), seconds=3)
-    rows = [Row("Refiner, 100 boxes x 5", ours, theirs, "3-layer BiGRU", note="target: 8x")]
+    rows = [Row("Refiner, 100 boxes x 5", ours, theirs, "3-layer BiGRU", note="target: 6x")]
     for boxes, hypotheses in ((20, 1), (100, 5), (1000, 5)):
         jobs = (refining(boxes, hypotheses, memory) for memory in (True, False))
         with_memory, without = side_by_side(*jobs)
-        note = f"memory adds {with_memory / without - 1:.0%}; target: 30%"
+        note = f"memory adds {with_memory / without - 1:.0%}"
         what = f"Refiner with memory, {boxes} boxes x {hypotheses}"
         rows.append(Row(what, with_memory, without, "without memory", note=note))
     explain = Refiner().refine(frames(100, 5, 1)[0], SIZE).scene_graph

@@ -39,7 +39,7 @@ def test_it_confirms_what_the_first_barely_sees_whatever_its_scale(score):
 
 def test_it_relabels_to_a_class_that_the_first_never_proposed():
     first, second = (
-        scene((BOX, "16", 0.2), (OTHER, "16", 0.9)),
+        scene((BOX, "16", 0.1), (OTHER, "16", 0.9)),
         scene((BOX, "cat", 0.95), (OTHER, "dog", 0.9)),
     )
     result = still(first, second, class_ids="coco_index")
