@@ -31,6 +31,10 @@ def quantise(source: str, folder: Path) -> None:
         raise ModelError(f"{source} has no layers to quantise. Set precision to auto.")
     scope = getattr(nncf, "Scope", None) or nncf.IgnoredScope  # renamed in 3.5
     others = _names(op for op in operations if op.get_type_name() != "Constant") - wanted
+    # Without VNNI, sums of products saturate at 16 bits. Pixels use their whole range, so a layer
+    # that reads them needs 7-bit weights: DETR loses 2 AP otherwise.
+    first = next(op for op in operations if op.get_type_name() in _CONVOLUTIONS)
+    fix = nncf.OverflowFix
     quantised = nncf.quantize(
         model,
         nncf.Dataset(inputs, np.load),
@@ -39,7 +43,7 @@ def quantise(source: str, folder: Path) -> None:
         ignored_scope=scope(names=sorted(others), validate=False),
         advanced_parameters=nncf.AdvancedQuantizationParameters(
             activations_range_estimator_params=_range_estimator(),
-            overflow_fix=nncf.OverflowFix.DISABLE,  # it would take a bit from one layer only
+            overflow_fix=fix.FIRST_LAYER if first.get_friendly_name() in wanted else fix.DISABLE,
             # It fits the calibration images, and raises the error on others.
             disable_bias_correction=True,
         ),

@@ -44,7 +44,7 @@ def test_a_damaged_cache_is_an_error():
 
 
 def test_damaged_torchvision_weights_are_an_error(tmp_path, monkeypatch):
-    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setattr("torch.hub.get_dir", lambda: str(tmp_path / "hub"))
     (folder := tmp_path / "hub" / "checkpoints").mkdir(parents=True)
     (folder / "ssdlite320_mobilenet_v3_large_coco-a79551df.pth").write_text("half a download")
     status, findings = doctor("--detector", "ssdlite320_mobilenet_v3_large")
