@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>ctx_perception</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Scene context for any ROS 2 2D object detector: better scores and labels, and a verdict on your own bags.</description>
   <!-- The manifest format requires an address; this one is a reserved placeholder. -->
   <maintainer email="maintainers@example.com">ctx_perception maintainers</maintainer>

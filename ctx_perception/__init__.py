@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ctx_perception.refiner.refiner import Refiner
     from ctx_perception.refiner.settings import RefinerSettings
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CtxError",
     "Detections",

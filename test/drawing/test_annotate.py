@@ -1,3 +1,6 @@
+from pathlib import Path
+
+import msgspec
 import numpy as np
 import pytest
 
@@ -31,6 +34,16 @@ def scene(scale=1.0):
 
 def painted(rgb, colour):
     return (rgb == colour).all(axis=2)
+
+
+def test_a_stored_graph_of_version_1_opens_whole():
+    text = Path(__file__).with_name("scene_graph_1.json").read_bytes()
+    stored, graph = msgspec.json.decode(text), msgspec.json.decode(text, type=SceneGraph)
+    read = msgspec.json.decode(msgspec.json.encode(graph))
+    assert read["edges"] == stored["edges"] and read["size_wh"] == stored["size_wh"]
+    for old, new in zip(stored["nodes"], read["nodes"], strict=True):
+        assert old.items() <= new.items()
+    assert "cup 0.44" in [box.caption for box in select(graph)[0]]
 
 
 def test_captions_say_what_happened_and_only_telling_relations_are_shown():
