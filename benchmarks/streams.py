@@ -69,27 +69,28 @@ def second(root: Path) -> Iterator[str]:
         yield line(f"{name}, DETR alone", [stream.figures(held) for stream in streams])
 
 
+def tracked(stream: Stream, images: dict, kind: str, threshold: float, wait_s: float) -> float:
+    """Return a stock tracker's IDF1, with or without the weak boxes that continue its tracks."""
+    found = []
+    for _, clip in groupby(stream.frames, lambda frame: frame.camera):
+        frames = list(clip)
+        hertz = 1e9 / (frames[1].stamp_ns - frames[0].stamp_ns)
+        track = stock_tracker(kind, threshold, hertz, wait_s)
+        found += [track(frame.detections, images.get(frame.key)) for frame in frames]
+    return max(stream.idf1(found), stream.idf1([d[d.best_scores >= threshold] for d in found]))
+
+
 def trackers(root: Path) -> Iterator[str]:
-    """The best of two trackers and three thresholds. BoT-SORT gets any images that there are."""
+    """The best of two trackers and their settings. BoT-SORT gets any images that there are."""
+    settings = list(product(("ByteTrack", "BoT-SORT"), THRESHOLDS, (1.0, 5.0)))
     for name in (*ROOMS, "mot15", "davis"):
         images = {}
         if name in ROOMS:
             folder = root / "streams" / name
             listed = read_image_list(folder / "labels.json.gz").images
             images = {item.id: read_image(folder / "images" / item.file_name) for item in listed}
-        best = []
-        for stream in (read_stream(root, name, detector) for detector in YOLOS):
-            scores = []
-            for kind, threshold in product(("ByteTrack", "BoT-SORT"), THRESHOLDS):
-                found = []
-                for _, clip in groupby(stream.frames, lambda frame: frame.camera):
-                    frames = list(clip)
-                    track = stock_tracker(
-                        kind, threshold, 1e9 / (frames[1].stamp_ns - frames[0].stamp_ns)
-                    )
-                    found += [track(frame.detections, images.get(frame.key)) for frame in frames]
-                scores.append(stream.idf1(found))
-            best.append(max(scores))
+        streams = [read_stream(root, name, detector) for detector in YOLOS]
+        best = [max(tracked(stream, images, *chosen) for chosen in settings) for stream in streams]
         yield f"{name} | IDF1 {np.mean(best):.2f}"
 
 
