@@ -12,8 +12,10 @@ FLAT_M, BASE_FRACTION = 0.05, 0.15
 CONTACT_M = 0.08  # between an object's underside and the surface that carries it
 CARRIER_AREA = 3.0  # a carrier's footprint is this many times that of what it carries
 SURFACE_POINTS = 4  # of a carrier, at that height and close by
+SURROUND = 0.4  # of an object's length: how far that surface reaches past its centre, on every side
 MARGIN_M = 0.03
 _YAWS = np.linspace(0, np.pi / 2, 18, endpoint=False, dtype=np.float32)
+_COMPASS = np.exp(2j * np.pi * np.arange(32) / 32).view(float).reshape(-1, 2)
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,10 @@ def carriers(bodies: Bodies, clouds: Clouds, rows: np.ndarray) -> np.ndarray:
     around = body_points(theirs) & (np.hypot(away[:, 0], away[:, 1]) < reach)
     level = (around & (np.abs(height) < CONTACT_M)).sum(axis=1)
     carries = (level >= SURFACE_POINTS) & (level > 2 * (around & (height > CONTACT_M)).sum(axis=1))
+    # The back of a chair that shows above a table also ends at the table's height, but at its edge.
+    surface = body_points(theirs) & (np.abs(height) < CONTACT_M)
+    farthest = extent(_COMPASS @ away[:, :2], surface)[1]
+    carries &= farthest.min(axis=1) > SURROUND * bodies.sizes[item, 0]
     return _best_of(
         len(rows),
         item[carries],

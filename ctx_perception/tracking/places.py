@@ -18,6 +18,7 @@ TRAVEL_HALF_LIFE_S = 1.0
 MOVING_M, MOVING_SIZE, MOVING_DISTANCE = 0.3, 0.2, 0.03
 MOVING_FOR_S = 3.0
 MAX_SPEED_M_S = 4.0  # a faster step is the depth of something else
+STEADY_SUPPORT = 0.3  # with less of its box at one depth, a distance jumps between surfaces
 MERGE_FIT, MERGE_AFTER_S = 0.2, 0.29
 NUDGE_M = 0.4
 MIN_CARVING_WEIGHT = 0.1
@@ -157,6 +158,7 @@ def _note_travel(
     # The middle of a box that the image's edge cuts slides over its object as the camera turns.
     sliding = surfaces.truncated & still_there
     counts = measured & tracks.placed[rows] & (since < 1) & (_length(step) < MAX_SPEED_M_S * since)
+    counts &= surfaces.support > STEADY_SUPPORT
     fade = np.exp2(-since / TRAVEL_HALF_LIFE_S)
     travel = tracks.travel[rows] * fade[:, None] + step * (counts & ~sliding)[:, None]
     # Seen from another side, a still object shows another middle.

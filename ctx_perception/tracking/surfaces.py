@@ -18,6 +18,7 @@ MIN_SUPPORT = 0.05  # of the box, weighted toward its middle
 BIN = 0.04  # of the depth histogram, as a fraction of the depth
 THICKNESS = 0.5  # how far an object reaches before and behind its usual depth, over its diagonal
 BACKGROUND = 1.0  # a farther depth that is this many times as common around the box is not its own
+BEHIND_HOLE = 0.3  # the same, for any depth in a box that mostly gives no reading
 NEARNESS = 1.0  # the power of the depth by which a nearer surface is preferred
 NOISE = 0.02  # of a reading, as a fraction of the depth
 
@@ -84,7 +85,7 @@ def find_surfaces(boxes_xyxy: np.ndarray, view: View) -> Surfaces:
     at_peak = read & (np.abs(bins[:, :SAMPLES] - 1 - peak[:, None]) <= 1)
     distance = (depth * at_peak).sum(axis=1) / np.maximum(at_peak.sum(axis=1), 1)
     # Glass and black screens give no reading. What is read at their edges is the wall.
-    hole = (read @ _CENTRALITY < 0.5) & (around > support)
+    hole = (read @ _CENTRALITY < 0.5) & (around > BEHIND_HOLE * support)
     distance = np.where((support < MIN_SUPPORT) | hole, 0, distance).astype(np.float32)
 
     size = (boxes[:, 2:] - boxes[:, :2]) / view.focal.T * distance[:, None]
