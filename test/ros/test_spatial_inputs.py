@@ -1,6 +1,9 @@
 """Depth and poses, good and bad, through a bag and through a real context node."""
 
 import json
+import re
+import sys
+from pathlib import Path
 from time import monotonic
 
 import bag_builders as build
@@ -155,3 +158,13 @@ def test_the_map_is_latched_drawn_and_cleared_with_best_effort_depth(rig):
     assert node.call(Trigger, "clear_objects").success
     rig.wait(lambda: not maps[-1].detections and len(drawings[-1].markers) == 1, "no objects", 10)
     assert maps[-1].header.frame_id == "odom"
+
+
+def test_the_manuals_client_finds_the_cup(rig):
+    node, _, _ = play(rig, scenes.Case())
+    page = (Path(__file__).parents[2] / "docs" / "objects.md").read_text()
+    code = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
+    remap = ["--ros-args", "-r", f"objects:={node.topic('objects')}"]
+    client = rig.spawn([sys.executable, "-u", "-c", code, *remap])
+    said = rig.wait(lambda: re.search(r"cup \d+: (.*) in odom", client.log), "the cup", 20)
+    assert list(map(float, said[1].split())) == pytest.approx(room.CUP.centre, abs=0.07)

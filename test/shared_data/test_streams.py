@@ -37,7 +37,7 @@ def in_rooms(figure, *variant):
 
 
 def test_depth_and_poses_beat_the_tuned_detector():
-    assert in_rooms("F1 gain") >= 14 and in_rooms("IDF1") >= 55 and in_rooms("AP gain") >= 4
+    assert in_rooms("F1 gain") >= 15 and in_rooms("IDF1") >= 56 and in_rooms("AP gain") >= 4.5
 
 
 @pytest.mark.parametrize("room", ["kitchen", "desk"])
@@ -51,7 +51,7 @@ def test_most_of_the_gain_is_kept(inputs):
 
 
 def test_poses_alone_keep_ids():
-    assert figures("desk", "poses")[0]["IDF1"] >= 54
+    assert figures("desk", "poses")[0]["IDF1"] >= 55
 
 
 def map_figures(room, folder):
@@ -68,10 +68,11 @@ def test_the_map(tmp_path):
     objects = {item.id: item for item in figures("kitchen")[1].objects}
     resting = [item for item in objects.values() if item.on]
     assert {objects[item.on].label for item in resting} == {"dining table"}
+    assert {item.label for item in resting} == {"cup", "book"}
     assert all(abs(item.position[2] + 0.73) < 0.08 for item in resting)  # the table's top
 
 
-@pytest.mark.parametrize(("name", "idf1", "f1_gain"), [("mot15", 62.5, 0), ("davis", 81.4, 5)])
+@pytest.mark.parametrize(("name", "idf1", "f1_gain"), [("mot15", 63.4, 0), ("davis", 81.6, 5)])
 def test_boxes_alone_beat_the_stock_trackers(name, idf1, f1_gain):
     found = figures(name)[0]
     assert found["IDF1"] >= idf1 and found["F1 gain"] >= f1_gain
@@ -83,7 +84,7 @@ def test_depth_helps_on_stills():
 
 
 def test_a_late_second_opinion_helps():
-    assert in_rooms("F1 gain", "depth and poses", True) >= 19.5
+    assert in_rooms("F1 gain", "depth and poses", True) >= 20
     stream = read_stream(DATA, "davis", "yolox_nano").one_hypothesis()
     stream = stream.with_second(read_stream(DATA, "davis", DETR))
-    assert stream.figures(stream.refined())["AP gain"] >= 3.8
+    assert stream.figures(stream.refined())["AP gain"] >= 4
