@@ -84,7 +84,8 @@ def _bag_rows(folder: Path) -> list[Row]:
         write_recording(bag := folder / f"bag{seconds}", seconds)
         given = f"{seconds} s bag, {RATE_HZ} Hz x {BOXES} boxes x 5"
         row = command_row("refine", given, bag, "-o", folder / f"refined{seconds}")
-        rows.append(replace(row, baseline=seconds, against="real time"))
+        note = f"{row.note}; target 30x on a long bag"
+        rows.append(replace(row, baseline=seconds, against="real time", note=note))
 
     def with_rosbags() -> None:
         with AnyReader([folder / "bag20"]) as reader:
