@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.timing import Row, median_ms
 from ctx_perception.core.detections import Detections
-from ctx_perception.core.frames import Truth
+from ctx_perception.core.frames import GroundTruth
 from ctx_perception.core.labels import COCO_NAMES
 from ctx_perception.studies import cooccurrence, masking
 
@@ -24,7 +24,9 @@ def counting(random: np.random.Generator, scenes: int) -> Row:
 
 
 def scoring(random: np.random.Generator, images: int) -> Row:
-    truths = [Truth.plain(boxes(random, 7), random.choice(COCO_NAMES, 7)) for _ in range(images)]
+    truths = [
+        GroundTruth.plain(boxes(random, 7), random.choice(COCO_NAMES, 7)) for _ in range(images)
+    ]
     found = [
         Detections(np.tile(t.boxes_xyxy, (10, 1)), np.tile(t.labels, 10), random.random(70))
         for t in truths

@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.timing import Row, median_ms, side_by_side
 from ctx_perception import Detections, Refiner
-from ctx_perception.core.frames import Frame, LabelledSet, Truth
+from ctx_perception.core.frames import Frame, GroundTruth, LabelledSet
 from ctx_perception.core.labels import COCO_NAMES
 from ctx_perception.models.info import ModelInfo
 from ctx_perception.training import trainer
@@ -40,7 +40,7 @@ def training(length: int) -> Callable[[], object]:
     """The strongest boxes are the labels."""
     found = [Frame(index, boxes, SIZE) for index, boxes in enumerate(frames(60, 3, length))]
     sure = [frame.detections[frame.detections.best_scores > 0.95] for frame in found]
-    truths = [Truth.plain(boxes.boxes_xyxy, boxes.best_labels) for boxes in sure]
+    truths = [GroundTruth.plain(boxes.boxes_xyxy, boxes.best_labels) for boxes in sure]
     return lambda: trainer.train(LabelledSet(COCO_NAMES, found, truths), ModelInfo(COCO_NAMES))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ctx_perception import Detections, Refiner
-from ctx_perception.core.frames import Frame, Truth
+from ctx_perception.core.frames import Frame, GroundTruth
 from ctx_perception.core.opinion import Opinion
 from ctx_perception.evaluation.identity import identity_figures
 from ctx_perception.evaluation.matching import Matching
@@ -30,7 +30,7 @@ class Stream:
     """`classes` are those that are scored; None is all."""
 
     frames: list[Frame]
-    truths: list[Truth]
+    truths: list[GroundTruth]
     classes: Sequence[str] | None
 
     def edited(self, **fields: object) -> "Stream":

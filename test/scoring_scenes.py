@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ctx_perception.core.detections import Detections
-from ctx_perception.core.frames import Truth
+from ctx_perception.core.frames import GroundTruth
 
 NAMES = ("cat", "dog", "cup")
 
@@ -23,8 +23,8 @@ def boxes(*rows):
 
 
 def truth(*rows, **columns):
-    """Truth from (box, label) rows; keywords replace its other columns."""
-    plain = Truth.plain([box for box, _ in rows], [label for _, label in rows])
+    """GroundTruth from (box, label) rows; keywords replace its other columns."""
+    plain = GroundTruth.plain([box for box, _ in rows], [label for _, label in rows])
     return replace(plain, **{name: np.array(values) for name, values in columns.items()})
 
 
@@ -38,7 +38,7 @@ def random_scenes(seed, frames=12):
         objects = np.hstack([corners, corners + sides])
         labels = random.choice(NAMES, len(objects)).astype(object)
         truths.append(
-            replace(Truth.plain(objects, labels), crowd=random.random(len(objects)) < 0.2)
+            replace(GroundTruth.plain(objects, labels), crowd=random.random(len(objects)) < 0.2)
         )
         copied = np.repeat(np.arange(len(objects)), random.integers(0, 4, len(objects)))
         guessed = np.where(random.random(len(copied)) < 0.8, labels[copied], "dog")

@@ -41,7 +41,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Truth:
+class GroundTruth:
     """The labelled objects of one frame.
 
     Attributes:
@@ -61,7 +61,7 @@ class Truth:
     track_ids: np.ndarray
 
     @classmethod
-    def plain(cls, boxes_xyxy: np.ndarray, labels: np.ndarray) -> "Truth":
+    def plain(cls, boxes_xyxy: np.ndarray, labels: np.ndarray) -> "GroundTruth":
         """Ordinary objects: no crowds, none difficult, no tracks."""
         boxes = np.asarray(boxes_xyxy, np.float64).reshape(-1, 4)
         areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
@@ -77,4 +77,4 @@ class LabelledSet:
 
     classes: tuple[str, ...]
     frames: list[Frame]
-    truths: list[Truth]
+    truths: list[GroundTruth]

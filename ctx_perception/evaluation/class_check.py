@@ -9,7 +9,7 @@ import numpy as np
 
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
-from ctx_perception.core.frames import Truth
+from ctx_perception.core.frames import GroundTruth
 from ctx_perception.core.geometry import iou
 from ctx_perception.core.labels import canonical
 from ctx_perception.evaluation.draft_check import DRAFT_NOTE, is_draft
@@ -58,7 +58,7 @@ def read_checked(
 
 def check_classes(
     detections: Sequence[Detections],
-    truths: Sequence[Truth],
+    truths: Sequence[GroundTruth],
     labels: Labels,
     source: str,
     name_of: Callable[[str], str] = str,
@@ -94,7 +94,7 @@ def check_classes(
 
 
 def _names_found(
-    detections: Sequence[Detections], truths: Sequence[Truth], name_of: Callable[[str], str]
+    detections: Sequence[Detections], truths: Sequence[GroundTruth], name_of: Callable[[str], str]
 ) -> tuple[dict[str, Counter[str]], bool]:
     """For each labelled class, count the classes of the best box on each of its objects.
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ctx_perception.core.detections import Detections
-from ctx_perception.core.frames import Frame, Truth
+from ctx_perception.core.frames import Frame, GroundTruth
 from ctx_perception.evaluation.ranking import REFERENCE_THRESHOLD
 from ctx_perception.evaluation.relabelling import relabelled_rows
 from ctx_perception.evaluation.temporal import Flicker
@@ -43,7 +43,7 @@ class LabelledFrame:
     camera: str
     stamp_ns: int | None
     has_image: bool
-    truth: Truth
+    truth: GroundTruth
     outputs: list[Output]
 
     @property

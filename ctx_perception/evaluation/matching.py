@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ctx_perception.core.detections import Detections
-from ctx_perception.core.frames import Truth
+from ctx_perception.core.frames import GroundTruth
 from ctx_perception.core.geometry import areas, paired_iou
 from ctx_perception.evaluation.tables import ObjectTable, positions_in_runs, ranks_in_groups
 
@@ -151,7 +151,9 @@ class Matching:
 
 
 def match(
-    detections: Sequence[Detections], truths: Sequence[Truth], classes: Iterable[str] | None = None
+    detections: Sequence[Detections],
+    truths: Sequence[GroundTruth],
+    classes: Iterable[str] | None = None,
 ) -> Matching:
     """Match each frame's boxes to its labels. `classes` is as in ObjectTable."""
     return Matching(detections, ObjectTable(truths, classes))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctx_perception.core.detections import Detections
-from ctx_perception.core.frames import Truth
+from ctx_perception.core.frames import GroundTruth
 from ctx_perception.core.labels import canonical
 from ctx_perception.evaluation.matching import Matching
 from ctx_perception.evaluation.tables import ObjectTable
@@ -54,7 +54,7 @@ def relabelled_rows(raw: Detections, refined: Detections, sources: np.ndarray) -
 def count_relabellings(
     raw: Sequence[Detections],
     refined: Sequence[Detections],
-    truths: Sequence[Truth],
+    truths: Sequence[GroundTruth],
     sources: Sequence[np.ndarray] | None = None,
     classes: Iterable[str] | None = None,
 ) -> Relabellings:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from ctx_perception.core.detections import Detections
-from ctx_perception.core.frames import Truth
+from ctx_perception.core.frames import GroundTruth
 from ctx_perception.core.labels import canonical
 
 
@@ -35,10 +35,13 @@ class ObjectTable:
             None, every class counts as labelled.
     """
 
-    def __init__(self, truths: Sequence[Truth], classes: Iterable[str] | None = None) -> None:
-        none = Truth.plain(np.empty((0, 4)), np.empty(0, object))
-        joined = Truth(
-            *(np.concatenate([getattr(t, f.name) for t in (none, *truths)]) for f in fields(Truth))
+    def __init__(self, truths: Sequence[GroundTruth], classes: Iterable[str] | None = None) -> None:
+        none = GroundTruth.plain(np.empty((0, 4)), np.empty(0, object))
+        joined = GroundTruth(
+            *(
+                np.concatenate([getattr(t, f.name) for t in (none, *truths)])
+                for f in fields(GroundTruth)
+            )
         )
         spellings: dict[str, str] = {}
         for name in dict.fromkeys(joined.labels.tolist()) if classes is None else classes:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ctx_perception.core import limits
 from ctx_perception.core.errors import InputError
-from ctx_perception.core.frames import Truth
+from ctx_perception.core.frames import GroundTruth
 from ctx_perception.formats.image_list import Id, ImageList, Listing, Side, plain_id
 from ctx_perception.formats.text import JsonFile
 
@@ -37,7 +37,7 @@ class _LabelFile(Listing, kw_only=True):
     annotations: list[_Annotation]
 
 
-def read_coco_labels(path: Path) -> tuple[ImageList, tuple[str, ...], dict[Id, Truth]]:
+def read_coco_labels(path: Path) -> tuple[ImageList, tuple[str, ...], dict[Id, GroundTruth]]:
     """Return the images, the declared classes, and the truth by image id."""
     content: _LabelFile = JsonFile(path).parse(_LabelFile, "a COCO label file")
     images = ImageList(path, content)
@@ -55,7 +55,7 @@ def read_coco_labels(path: Path) -> tuple[ImageList, tuple[str, ...], dict[Id, T
     return images, tuple(dict.fromkeys(images.names.values())), truths
 
 
-def _truth(items: list[_Annotation], names: dict[Id, str]) -> Truth:
+def _truth(items: list[_Annotation], names: dict[Id, str]) -> GroundTruth:
     boxes = np.array([item.bbox for item in items], np.float64).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
     extras = [
@@ -66,7 +66,7 @@ def _truth(items: list[_Annotation], names: dict[Id, str]) -> Truth:
         for item, extra in zip(items, extras, strict=True)
     ]
     areas = [item.bbox[2] * item.bbox[3] if item.area is None else item.area for item in items]
-    return Truth(
+    return GroundTruth(
         boxes_xyxy=boxes,
         labels=np.array([names[plain_id(item.category_id)] for item in items], object),
         crowd=np.array([bool(item.iscrowd) for item in items], bool),

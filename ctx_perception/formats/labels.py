@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from ctx_perception.core.errors import InputError
-from ctx_perception.core.frames import Frame, Truth
+from ctx_perception.core.frames import Frame, GroundTruth
 from ctx_perception.formats import yolo_labels
 from ctx_perception.formats.coco_labels import read_coco_labels
 from ctx_perception.formats.coco_results import image_names
@@ -26,7 +26,7 @@ class Labels:
 
     images: ImageList
     classes: tuple[str, ...]
-    truths: dict[Id, Truth]
+    truths: dict[Id, GroundTruth]
 
     @cached_property
     def digest(self) -> str:
@@ -36,7 +36,7 @@ class Labels:
         )
         return hashlib.sha256(plain).hexdigest()
 
-    def truth(self, frame: Frame) -> Truth | None:
+    def truth(self, frame: Frame) -> GroundTruth | None:
         """The frame's objects, or None if nobody labelled it."""
         image = self.images.find(frame.key)
         return self.truths[image.id] if image else None

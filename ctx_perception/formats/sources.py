@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from ctx_perception.core.errors import InputError
-from ctx_perception.core.frames import Frame, LabelledSet, Truth
+from ctx_perception.core.frames import Frame, GroundTruth, LabelledSet
 from ctx_perception.formats.class_names import Numbering
 from ctx_perception.formats.coco_results import ResultFile, is_results
 from ctx_perception.formats.extras import Extras, with_extras
@@ -105,7 +105,7 @@ def read_labelled(
         folder = None if image_dir is None else Path(image_dir)
         labels = read_labels(labels, detections=Path(detections), image_dir=folder)
     frames: dict[int | str, Frame] = {}
-    truths: list[Truth] = []
+    truths: list[GroundTruth] = []
     replay = partial(
         read_frames,
         detections,

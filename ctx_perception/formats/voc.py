@@ -10,7 +10,7 @@ import numpy as np
 
 from ctx_perception.core import limits
 from ctx_perception.core.errors import InputError
-from ctx_perception.core.frames import Truth
+from ctx_perception.core.frames import GroundTruth
 from ctx_perception.formats.image_list import Id, ImageList, ListedImage, Listing, plain_id
 from ctx_perception.formats.text import read_bytes
 
@@ -36,7 +36,7 @@ class _GuardedBuilder(ElementTree.TreeBuilder):
         return super().end(tag)
 
 
-def read_voc_labels(path: Path) -> tuple[ImageList, tuple[str, ...], dict[Id, Truth]]:
+def read_voc_labels(path: Path) -> tuple[ImageList, tuple[str, ...], dict[Id, GroundTruth]]:
     """Read one XML file, or all those under a folder. Returns what `read_coco_labels` does."""
     folder = path / "Annotations" if (path / "Annotations").is_dir() else path
     files = sorted(folder.rglob("[!.]*.[xX][mM][lL]")) if folder.is_dir() else [path]
@@ -61,7 +61,7 @@ def read_voc_labels(path: Path) -> tuple[ImageList, tuple[str, ...], dict[Id, Tr
     return ImageList(path, Listing(images)), tuple(classes), truths
 
 
-def _read_file(file: Path, name: str) -> tuple[ListedImage, Truth]:
+def _read_file(file: Path, name: str) -> tuple[ListedImage, GroundTruth]:
     parser = ElementTree.XMLParser(target=_GuardedBuilder())
     root = ElementTree.fromstring(read_bytes(file, _MAX_BYTES).lstrip(), parser)
     if root.tag != "annotation":
@@ -91,7 +91,7 @@ def _read_file(file: Path, name: str) -> tuple[ListedImage, Truth]:
         max(width, 0),
         max(height, 0),
     )
-    truth = Truth.plain(corners, np.array(labels, object))
+    truth = GroundTruth.plain(corners, np.array(labels, object))
     return image, replace(truth, difficult=np.array(difficult, bool))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ctx_perception.core.errors import InputError
-from ctx_perception.core.frames import Truth
+from ctx_perception.core.frames import GroundTruth
 from ctx_perception.formats import yolo_text
 from ctx_perception.formats.class_names import read_class_names
 from ctx_perception.formats.image_header import is_photo, upright_size
@@ -27,7 +27,7 @@ DATA_YAML = "data.yaml"
 _NAME_FILES = "classes.txt", "obj.names"  # of labelImg and Label Studio; of Darknet and CVAT
 
 Size = tuple[int, int]
-YoloLabels = tuple[ImageList, tuple[str, ...], dict[Id, Truth]]
+YoloLabels = tuple[ImageList, tuple[str, ...], dict[Id, GroundTruth]]
 
 
 class YoloImages(ImageList):
@@ -156,7 +156,7 @@ def _read(
         names = [class_name(str(number)) for number in range(highest + 1)]
     images = YoloImages(path, sizes, names, dataset)
     truths = {
-        image.id: Truth.plain(
+        image.id: GroundTruth.plain(
             np.array([box for _, box in objects]), np.array([names[n] for n, _ in objects], object)
         )
         for image, objects in zip(images.images, frames, strict=True)

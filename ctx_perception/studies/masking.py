@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctx_perception.core.detections import Detections
-from ctx_perception.core.frames import Truth
+from ctx_perception.core.frames import GroundTruth
 from ctx_perception.evaluation.average_precision import coco_ap
 from ctx_perception.evaluation.matching import Matching
 from ctx_perception.evaluation.tables import ObjectTable
@@ -90,7 +90,7 @@ class Agreement:
 
 
 def measure(
-    truths: Sequence[Truth],
+    truths: Sequence[GroundTruth],
     classes: Sequence[str],
     unmasked: Sequence[Detections],
     masked: Mapping[str, Mapping[int, Detections]],

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ctx_perception.core import geometry
-from ctx_perception.core.frames import Frame, Truth
+from ctx_perception.core.frames import Frame, GroundTruth
 from ctx_perception.core.scene import Scene
 from ctx_perception.models.backbone import Backbone
 from ctx_perception.models.embeddings import Embeddings
@@ -39,14 +39,14 @@ class Example:
 
     frame: Frame
     scene: Scene
-    truth: Truth
+    truth: GroundTruth
     truth_classes: np.ndarray
     hits: np.ndarray
     image_features: ImageFeatures | None = None
     appearance_features: np.ndarray | None = None
 
 
-def example_of(frame: Frame, truth: Truth, classes: ClassMap) -> Example:
+def example_of(frame: Frame, truth: GroundTruth, classes: ClassMap) -> Example:
     frame = with_usable_size(frame, [])
     scene = scene_of(Boxes.of(frame.detections, classes), classes, frame.size_wh)
     truth_classes = classes.of_model(classes.indices(truth.labels))

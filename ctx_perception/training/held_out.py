@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ctx_perception.core.detections import Detections
-from ctx_perception.core.frames import Truth
+from ctx_perception.core.frames import GroundTruth
 from ctx_perception.evaluation.matching import Matching, match
 from ctx_perception.evaluation.metrics import summarize
 from ctx_perception.evaluation.ranking import Ranking
@@ -30,7 +30,7 @@ class Trial:
 
     raw: list[Detections]
     refined: list[Detections]
-    truths: list[Truth]
+    truths: list[GroundTruth]
     classes: Sequence[str]
 
     def matched(self) -> tuple[Matching, Matching]:

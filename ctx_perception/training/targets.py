@@ -3,12 +3,12 @@
 import numpy as np
 
 from ctx_perception.core import geometry
-from ctx_perception.core.frames import Truth
+from ctx_perception.core.frames import GroundTruth
 from ctx_perception.core.scene import Scene
 from ctx_perception.evaluation.matching import IOU_THRESHOLDS
 
 
-def hits(scene: Scene, truth: Truth, truth_classes: np.ndarray) -> np.ndarray:
+def hits(scene: Scene, truth: GroundTruth, truth_classes: np.ndarray) -> np.ndarray:
     """Return (N, H, 10): whether each hypothesis is right at each of COCO's IoU thresholds.
 
     An object goes to the strongest box that has its class. Another hypothesis of a box is right

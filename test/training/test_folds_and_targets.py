@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ctx_perception import Detections
-from ctx_perception.core.frames import Frame, Truth
+from ctx_perception.core.frames import Frame, GroundTruth
 from ctx_perception.core.scene import Scene
 from ctx_perception.models.embeddings import Embeddings
 from ctx_perception.training.folds import split
@@ -39,7 +39,7 @@ def test_an_object_goes_to_the_strongest_box_that_reaches_each_threshold():
     boxes = np.array([[0, 0, 100, 72], [0, 0, 100, 100], [200, 0, 300, 100], [410, 10, 420, 20]])
     classes = np.array([[0, -1], [0, -1], [0, 1], [0, -1]])
     scores = np.array([[0.9, 0], [0.8, 0], [0.7, 0.2], [0.6, 0]])
-    truth = Truth.plain([[0, 0, 100, 100], [200, 0, 300, 100], [400, 0, 500, 100]], [""] * 3)
+    truth = GroundTruth.plain([[0, 0, 100, 100], [200, 0, 300, 100], [400, 0, 500, 100]], [""] * 3)
     truth = replace(truth, crowd=np.array([False, False, True]))
     found = hits(Scene(boxes, classes, scores, np.arange(4), None), truth, np.array([0, 1, 0]))
     assert found[0, 0].tolist() == [1] * 5 + [0] * 5

@@ -8,7 +8,7 @@ from command_line import fail, run, succeed
 from refining_scenes import SIZE, scene
 
 from ctx_perception import Refiner
-from ctx_perception.core.frames import Frame, LabelledSet, Truth
+from ctx_perception.core.frames import Frame, GroundTruth, LabelledSet
 from ctx_perception.models.info import ModelInfo
 from ctx_perception.models.model import Model
 from ctx_perception.models.opinion_weights import OpinionWeights
@@ -110,7 +110,7 @@ def test_image_context_is_learnt_and_a_missing_picture_is_survived(monkeypatch):
         )
         for i in range(120)
     ]
-    truths = [Truth.plain([box] * (1 - i % 2), ["crate"] * (1 - i % 2)) for i in range(120)]
+    truths = [GroundTruth.plain([box] * (1 - i % 2), ["crate"] * (1 - i % 2)) for i in range(120)]
     about = ModelInfo(("crate",), backbone="colours")
     trained = trainer.train(LabelledSet(("crate",), frames, truths), about)
 
