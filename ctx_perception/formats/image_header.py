@@ -3,12 +3,13 @@
 import io
 import warnings
 from pathlib import Path
-from typing import IO
-
-from PIL import Image
+from typing import IO, TYPE_CHECKING
 
 from ctx_perception.core import limits
 from ctx_perception.core.errors import InputError
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 _EXIF_ORIENTATION, _QUARTER_TURNS = 274, (5, 6, 7, 8)
@@ -48,7 +49,9 @@ def check_size(width: int, height: int, what: str) -> None:
         raise _too_large(f"{what} ({width}x{height})")
 
 
-def _open(source: Path | IO[bytes], what: str) -> Image.Image:
+def _open(source: Path | IO[bytes], what: str) -> "Image.Image":
+    from PIL import Image  # the context node seldom needs it
+
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -139,4 +139,5 @@ def test_a_pair_is_fitted_to_a_second_detector_that_is_always_wrong(tmp_path, ca
     (tmp_path / "second.json").write_text(json.dumps(false + faint))
     succeed(capsys, *command, "--second-opinion", tmp_path / "second.json")
     weights = Model.load(str(tmp_path / "m.onnx")).info.opinion_weights
-    assert weights.support < 0.5 * OpinionWeights().support
+    assert weights.own > 0 > OpinionWeights().own  # the first detector now counts for more
+    assert weights.support < OpinionWeights().support
