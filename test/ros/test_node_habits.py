@@ -173,4 +173,5 @@ def test_the_context_node_is_small_and_loads_no_heavy_library(rig):
     assert len(decode(answer_to(rig, node.answers, stamp)).detections)
     process = psutil.Process(node.process.pid)
     assert not [m.path for m in process.memory_maps() if "/torch/" in m.path or "/cv2/" in m.path]
-    assert process.memory_info().rss < 150e6
+    segments = sum(m.rss for m in process.memory_maps() if m.path.startswith("/dev/shm/"))
+    assert process.memory_info().rss - segments < 135e6
