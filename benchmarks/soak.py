@@ -1,6 +1,6 @@
 """`python -m benchmarks.soak`: frame age under tenfold overload, and memory over 200,000 frames.
 
-It takes a few minutes, so it is not part of the table.
+It takes about eight minutes, so it is not part of the table.
 """
 
 import statistics
