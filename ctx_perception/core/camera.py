@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from math import inf, isfinite
 from typing import Any
 
+import numpy as np
+
 MATRICES = ("auto", "K", "P")
 
 
@@ -17,6 +19,11 @@ class Intrinsics:
     cx: float
     cy: float
     size_wh: tuple[int, int]
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """(3, 3): K."""
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
 
 
 @dataclass(frozen=True)

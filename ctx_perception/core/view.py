@@ -36,10 +36,7 @@ class View:
 
     @cached_property
     def matrix(self) -> np.ndarray:
-        camera = self.intrinsics
-        return np.array(
-            [[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]], np.float32
-        )
+        return self.intrinsics.matrix.astype(np.float32)
 
     def unproject(self, pixels: np.ndarray, z: np.ndarray) -> np.ndarray:
         """Return the points in the camera's frame that lie at these pixels and depths (..., P)."""

@@ -10,7 +10,7 @@ from ctx_perception.drawing.canvas import BLACK, Canvas
 from ctx_perception.drawing.scene import MAP_COLOUR, short_id
 
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
-_EDGES = [(a, b) for a, b in combinations(range(8), 2) if (_CORNERS[a] != _CORNERS[b]).sum() == 1]
+EDGES = [(a, b) for a, b in combinations(range(8), 2) if (_CORNERS[a] != _CORNERS[b]).sum() == 1]
 _NEAREST_M = 0.05
 _MARGIN_M = 0.6
 _GRID_COLOUR, _VIEW_COLOUR = (220, 220, 220), (130, 130, 130)
@@ -31,7 +31,7 @@ def draw_in_view(
         points = (corners(item) - pose[:3, 3]) @ pose[:3, :3]
         if points[:, 2].min() > _NEAREST_M:
             pixels = points[:, :2] / points[:, 2:] * (camera.fx, camera.fy) + (camera.cx, camera.cy)
-            for start, end in _EDGES:
+            for start, end in EDGES:
                 canvas.line(pixels[start], pixels[end], MAP_COLOUR, bold=True)
     return canvas.rgb
 
@@ -62,7 +62,7 @@ def draw_from_above(
     for outline in map(pixels, outlines):
         extents.append(np.hstack([outline.min(axis=0), outline.max(axis=0)]))
         canvas.keep_clear(extents[-1])
-        for start, end in _EDGES:
+        for start, end in EDGES:
             canvas.line(outline[start], outline[end], MAP_COLOUR, bold=True)
     for item, extent in zip(object_map.objects, extents, strict=True):
         canvas.caption([f"{item.label} {short_id(item.id)}"], extent, MAP_COLOUR)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ctx_perception.core.arrays import as_floats
 from ctx_perception.core.camera import Intrinsics
 from ctx_perception.core.view import is_rigid
 
@@ -11,7 +12,7 @@ _MAX_DISTANCE_M = 1e8  # earth-centred coordinates pass
 
 
 def listed_intrinsics(values: Any, size_wh: tuple[int, int] | None) -> Intrinsics:
-    numbers = _numbers(values)
+    numbers = as_floats(values)
     if numbers.shape != (4,) or not np.isfinite(numbers).all() or numbers[:2].min() <= 0:
         raise ValueError(
             "`intrinsics` must be the four numbers [fx, fy, cx, cy], with fx and fy above 0, not "
@@ -27,7 +28,7 @@ def listed_intrinsics(values: Any, size_wh: tuple[int, int] | None) -> Intrinsic
 
 def listed_pose(values: Any) -> np.ndarray | None:
     """Return (4, 4), or None for NaN and infinity, by which SLAM tools mark a lost camera."""
-    pose = _numbers(values)
+    pose = as_floats(values)
     if pose.shape != (4, 4):
         raise ValueError(f"`pose` must be four rows of four numbers, not {values!s:.80}")
     if not np.isfinite(pose).all():
@@ -43,10 +44,3 @@ def listed_pose(values: Any) -> np.ndarray | None:
     if not is_rigid(pose):
         raise ValueError("the upper left 3x3 of `pose` must be a rotation, with no scale or mirror")
     return pose
-
-
-def _numbers(values: Any) -> np.ndarray:
-    try:
-        return np.array(values, np.float64)
-    except (TypeError, ValueError, OverflowError):
-        return np.empty(0)

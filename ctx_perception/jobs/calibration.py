@@ -11,7 +11,7 @@ from ctx_perception.core.progress import Progress, silent
 from ctx_perception.detectors.int8 import Calibration
 from ctx_perception.formats import footage
 from ctx_perception.formats.bags.images import choose_image_topic, image_frames
-from ctx_perception.formats.bags.reader import Bag, bag_files
+from ctx_perception.formats.bags.reader import Bag, is_bag
 
 MIN_IMAGES, MAX_IMAGES = 8, 48
 
@@ -35,7 +35,7 @@ def read_calibration(
 def _frames(source: Path, topic: str | None) -> tuple[Iterable[Frame], int | None]:
     if not source.exists():
         raise InputError(f"Cannot read {source}: no such file or folder.")
-    if bag_files(source) or (source / "metadata.yaml").exists():
+    if is_bag(source):
         bag = Bag(source)
         chosen = choose_image_topic(bag, topic)
         frames = image_frames(bag, chosen, bag.messages([chosen]))

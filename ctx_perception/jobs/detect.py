@@ -27,7 +27,7 @@ from ctx_perception.formats.bags.messages import (
     Message,
     Topic,
 )
-from ctx_perception.formats.bags.reader import Bag, bag_files
+from ctx_perception.formats.bags.reader import Bag, is_bag
 from ctx_perception.formats.bags.upgrade import TRANSFORMS
 from ctx_perception.formats.bags.writer import write_bag
 from ctx_perception.formats.detection_array import encode_new
@@ -136,7 +136,7 @@ def detect_file(
         raise InputError(f"Cannot read {source}: no such file or folder.")
     detect = _CountingDetector(settings, output)
     images = read_listing(listing) if listing else None
-    if bag_files(source) or (source / "metadata.yaml").exists():
+    if is_bag(source):
         bag = Bag(source)
         _detect_bag(bag, choose_image_topic(bag, topic), output, detect, images, progress)
     elif source.is_dir():

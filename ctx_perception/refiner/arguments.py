@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ctx_perception.core.arrays import as_floats
 from ctx_perception.core.camera import Intrinsics
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
@@ -63,14 +64,6 @@ def _described(value: Any) -> str:
     return f"{value.shape} {value.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
 
 
-def _numbers(value: Any) -> np.ndarray:
-    """Anything that is not numbers becomes an array that no check accepts."""
-    try:
-        return np.array(value, np.float64)
-    except (TypeError, ValueError):
-        return np.zeros(0)
-
-
 def _image(image: Any) -> np.ndarray:
     is_rgb = isinstance(image, np.ndarray) and image.shape[2:] == (3,) and image.dtype == np.uint8
     if not is_rgb or not image.size:
@@ -82,7 +75,7 @@ def _size(size_wh: Any, image: np.ndarray | None) -> tuple[int, int] | None:
     own = None if image is None else (image.shape[1], image.shape[0])
     if size_wh is None:
         return own
-    size = _numbers(size_wh)
+    size = as_floats(size_wh)
     swapped = own is not None and own[0] != own[1] and size.tolist() == list(own[::-1])
     if size.shape != (2,) or not np.isfinite(size).all() or swapped:
         raise InputError(
@@ -93,7 +86,7 @@ def _size(size_wh: Any, image: np.ndarray | None) -> tuple[int, int] | None:
 
 
 def _intrinsics(given: Any, size_wh: tuple[int, int] | None) -> Intrinsics:
-    values = _numbers(given)
+    values = as_floats(given)
     if values.shape != (4,) or not np.isfinite(values).all() or values[:2].min() <= 0:
         raise InputError(
             f"intrinsics must be (fx, fy, cx, cy) with fx and fy over 0, not {given!r}."
@@ -105,7 +98,7 @@ def _intrinsics(given: Any, size_wh: tuple[int, int] | None) -> Intrinsics:
 
 
 def _pose(given: Any) -> np.ndarray:
-    pose = _numbers(given)
+    pose = as_floats(given)
     if not is_rigid(pose):
         raise InputError(
             "pose must be a 4x4 rigid transform from the camera's optical frame to the world: a "

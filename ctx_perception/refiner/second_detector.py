@@ -96,18 +96,16 @@ class SecondDetector:
         for opinion in frame.opinions:
             if (votes := self._read(opinion, frame, class_map, notes)) is not None:
                 its_own = opinion.stamp_ns is None or frame.stamp_ns is None
-                self._hold(frame.camera, now_ns if its_own else opinion.stamp_ns or 0, votes)
+                stamp_ns = now_ns if its_own else opinion.stamp_ns or 0
+                self._waiting.append((frame.camera, stamp_ns, votes))
         due, waiting = [], list(self._waiting)
         self._waiting.clear()
         for camera, stamp_ns, votes in waiting:
             if camera == frame.camera and stamp_ns <= now_ns:
                 due.append((stamp_ns, votes))
             else:
-                self._hold(camera, stamp_ns, votes)
+                self._waiting.append((camera, stamp_ns, votes))
         return due
-
-    def _hold(self, camera: str, stamp_ns: int, votes: Votes) -> None:
-        self._waiting.append((camera, stamp_ns, votes))
 
     def _compare(
         self,

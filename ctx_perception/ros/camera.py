@@ -3,7 +3,6 @@
 from array import array
 from contextlib import suppress
 from functools import lru_cache, partial
-from struct import unpack_from
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -14,7 +13,7 @@ from std_msgs.msg import Header
 from ctx_perception.core.assembly import StampedImage
 from ctx_perception.core.camera import Camera
 from ctx_perception.core.errors import InputError
-from ctx_perception.formats.cdr import without_stamp
+from ctx_perception.formats.cdr import Reader, without_stamp
 from ctx_perception.formats.detection_array import read_header
 
 IMAGE_TYPES = (Image, CompressedImage)
@@ -63,9 +62,9 @@ def _camera(unstamped: bytes) -> Camera:
 
 def _raw_size(data: bytes) -> tuple[int, int] | None:
     """Height and width follow the header. Deserialising would copy megabytes to get at them."""
-    order = "<" if data[1] else ">"
-    (frame_id_bytes,) = unpack_from(f"{order}I", data, 12)
-    height, width = unpack_from(f"{order}II", data, 16 + frame_id_bytes + -frame_id_bytes % 4)
+    reader = Reader(data)
+    reader.header()
+    height, width = reader.numbers("II")
     return (width, height) if width and height else None
 
 

@@ -91,7 +91,7 @@ class Player:
         header = make_header(stamp_ns, _CAMERA)
         info = nominal_camera_info(header, rgb.shape[1], rgb.shape[0])
         if camera:
-            info.k = np.array([camera.fx, 0, camera.cx, 0, camera.fy, camera.cy, 0, 0, 1], float)
+            info.k = camera.matrix.ravel()
         self._camera.publish(info)
         self._rig.idle(0.1)  # the calibration changes between frames, and has to arrive first
         self._images.publish(image_message(rgb, header))

@@ -1,21 +1,18 @@
 """The object map as RViz markers: labelled boxes, and what each is on or inside."""
 
-from itertools import combinations, product
-
 import numpy as np
 from geometry_msgs.msg import Point
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from ctx_perception.core.object_map import MappedObject, ObjectMap
+from ctx_perception.core.object_map import ObjectMap
 from ctx_perception.drawing.scene import LINK_COLOUR, short_id
+from ctx_perception.drawing.space import EDGES, corners
 from ctx_perception.ros.markers import add_marker, set_text
 
 _MAX_OBJECTS = 200
 _BOX_COLOUR = (60, 220, 90)
 _LINE_M, _TEXT_M = 0.006, 0.06
-_CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
-_EDGES = np.concatenate([(a, b) for a, b in combinations(_CORNERS, 2) if (a != b).sum() == 1])
 
 
 def map_markers(object_map: ObjectMap) -> MarkerArray:
@@ -24,7 +21,7 @@ def map_markers(object_map: ObjectMap) -> MarkerArray:
     shown = {item.id: item for item in object_map.objects[:_MAX_OBJECTS]}
     for item in shown.values():
         box = add_marker(markers, "boxes", Marker.LINE_LIST, _BOX_COLOUR)
-        box.points, box.scale.x = [_point(xyz) for xyz in _edges(item)], _LINE_M
+        box.points, box.scale.x = [_point(xyz) for xyz in corners(item)[np.ravel(EDGES)]], _LINE_M
         top = np.add(item.position, (0, 0, item.size[2] / 2 + _TEXT_M))
         label = add_marker(markers, "labels", Marker.TEXT_VIEW_FACING, _BOX_COLOUR)
         set_text(label, f"{item.label} {short_id(item.id)}", _point(top), _TEXT_M)
@@ -36,11 +33,6 @@ def map_markers(object_map: ObjectMap) -> MarkerArray:
                 text = add_marker(markers, "relations", Marker.TEXT_VIEW_FACING, LINK_COLOUR)
                 set_text(text, word, _point(ends.mean(axis=0)), _TEXT_M)
     return MarkerArray(markers=markers)
-
-
-def _edges(item: MappedObject) -> np.ndarray:
-    cos, sin = np.cos(item.yaw), np.sin(item.yaw)
-    return _EDGES * item.size @ [[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]] + item.position
 
 
 def _point(xyz: np.ndarray) -> Point:

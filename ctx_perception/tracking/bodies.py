@@ -90,11 +90,12 @@ def carriers(bodies: Bodies, clouds: Clouds, rows: np.ndarray) -> np.ndarray:
     away = theirs.points - bodies.centres[item, :, None]
     height = away[:, 2] + bodies.sizes[item, 2:] / 2  # above the object's underside
     reach = np.maximum(bodies.sizes[item, :1], 0.3 * bodies.sizes[base, :1])
-    around = body_points(theirs) & (np.hypot(away[:, 0], away[:, 1]) < reach)
-    level = (around & (np.abs(height) < CONTACT_M)).sum(axis=1)
+    body = body_points(theirs)
+    surface = body & (np.abs(height) < CONTACT_M)
+    around = body & (np.hypot(away[:, 0], away[:, 1]) < reach)
+    level = (around & surface).sum(axis=1)
     carries = (level >= SURFACE_POINTS) & (level > 2 * (around & (height > CONTACT_M)).sum(axis=1))
     # The back of a chair that shows above a table also ends at the table's height, but at its edge.
-    surface = body_points(theirs) & (np.abs(height) < CONTACT_M)
     farthest = extent(_COMPASS @ away[:, :2], surface)[1]
     carries &= farthest.min(axis=1) > SURROUND * bodies.sizes[item, 0]
     return _best_of(

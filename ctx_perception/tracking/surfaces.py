@@ -47,7 +47,6 @@ class Surfaces:
         points: (N, 3, SAMPLES) in the camera's frame.
         on_object: (N, SAMPLES) bool: the points that are near enough to that depth.
         support: (N,) the fraction of the box that lies at that depth.
-        around: (N,) the fraction of its surroundings that does.
         truncated: (N,) bool: the box touches the image's edge.
     """
 
@@ -56,7 +55,6 @@ class Surfaces:
     points: np.ndarray
     on_object: np.ndarray
     support: np.ndarray
-    around: np.ndarray
     truncated: np.ndarray
 
     def __getitem__(self, rows: np.ndarray) -> "Surfaces":
@@ -96,7 +94,7 @@ def find_surfaces(boxes_xyxy: np.ndarray, view: View) -> Surfaces:
     points = view.unproject(pixels[..., :SAMPLES], depth)
     margin = 0.01 * view.size.T
     truncated = ((boxes[:, :2] < margin) | (boxes[:, 2:] > view.size.T - margin)).any(axis=1)
-    return Surfaces(distance, size, points, on_object, support, around, truncated)
+    return Surfaces(distance, size, points, on_object, support, truncated)
 
 
 def camera_boxes(

@@ -131,6 +131,11 @@ class Skips:
             log.warning("%s: skipped %d bad messages in all.", self._path, self._count)
 
 
+def is_bag(path: Path) -> bool:
+    """Whether it is meant as a bag, even one that has lost its storage files."""
+    return bool(bag_files(path)) or (path / "metadata.yaml").exists()
+
+
 def bag_files(path: Path) -> list[Path]:
     """Return a bag's storage files in the order recorded; none if the path is not a bag."""
     files = [

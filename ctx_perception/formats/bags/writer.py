@@ -245,9 +245,7 @@ def _camera_info(
     header: SimpleNamespace, size_wh: tuple[int, ...], camera: Intrinsics | None
 ) -> SimpleNamespace:
     """Without intrinsics the matrices are zero, which marks an uncalibrated camera."""
-    (width, height), k = size_wh, np.zeros((3, 3))
-    if camera:
-        k = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])
+    (width, height), k = size_wh, camera.matrix if camera else np.zeros((3, 3))
     matrices = {
         "d": np.zeros(5 if camera else 0),
         "k": k.ravel(),
