@@ -9,6 +9,11 @@ def areas(boxes_xyxy: np.ndarray) -> np.ndarray:
     return (boxes_xyxy[..., 2] - boxes_xyxy[..., 0]) * (boxes_xyxy[..., 3] - boxes_xyxy[..., 1])
 
 
+def clipped(boxes_xyxy: np.ndarray, size_wh: tuple[int, int]) -> np.ndarray:
+    """Return each box's part of an image."""
+    return np.minimum(np.maximum(boxes_xyxy, 0), np.array(size_wh * 2, boxes_xyxy.dtype))
+
+
 def intersections(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
     return _shared_area(a_xyxy.T[:, :, None], np.ascontiguousarray(b_xyxy.T)[:, None, :])
 

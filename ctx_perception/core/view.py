@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import asin, dist, sqrt
 
 import numpy as np
 
@@ -88,10 +89,16 @@ def transform(pose: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def inverse(pose: np.ndarray) -> np.ndarray:
-    out = np.eye(4)
-    out[:3, :3] = pose[:3, :3].T
-    out[:3, 3] = -out[:3, :3] @ pose[:3, 3]
-    return out
+    (a, b, c, x), (d, e, f, y), (g, h, i, z), last = pose.tolist()
+    rows = (a, d, g), (b, e, h), (c, f, i)
+    return np.array([*((p, q, r, -p * x - q * y - r * z) for p, q, r in rows), last], float)
+
+
+def separation(pose: np.ndarray, other: np.ndarray) -> tuple[float, float]:
+    """Return the distance between two poses in metres, and the angle in radians."""
+    ours, theirs = pose[:3].T.tolist(), other[:3].T.tolist()
+    chord = dist(ours[0] + ours[1] + ours[2], theirs[0] + theirs[1] + theirs[2])
+    return dist(ours[3], theirs[3]), 2 * asin(min(chord / sqrt(8), 1))
 
 
 def is_rigid(pose: np.ndarray) -> bool:

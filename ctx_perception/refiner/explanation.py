@@ -47,10 +47,11 @@ class Explanation:
         """Return the published boxes that have depth. Their rows count the published ones."""
         if self.view is None or self.surfaces is None:
             return None
-        surfaces = self.surfaces[self.kept]
-        rows = np.flatnonzero(surfaces.distance_m > 0)
-        boxes = self.boxes.raw.upright_xyxy[self.kept][rows]
-        return Boxes3D(rows, *camera_boxes(boxes, surfaces[rows], self.view))
+        kept = self.kept.nonzero()[0]
+        rows = self.surfaces.distance_m[kept].nonzero()[0]
+        chosen = kept[rows]
+        boxes, surfaces = self.boxes.raw.upright_xyxy[chosen], self.surfaces[chosen]
+        return Boxes3D(rows, *camera_boxes(boxes, surfaces, self.view))
 
     def graph(self) -> SceneGraph:
         frame, history, nodes = self.frame, self.history, self._nodes()

@@ -62,9 +62,9 @@ def _stands_on(corners: np.ndarray, surfaces: Surfaces, view: View) -> np.ndarra
     in_box = ((spot > corners[:, :2]) & (spot < corners[:, 2:])).all(axis=2)
     # The carrier's own points lie in that plane, as a table's do and a chair's on the floor do not.
     units = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12)
-    heights = (
-        np.einsum("id,jdp->ijp", units, surfaces.points) - (units * foot).sum(axis=1)[:, None, None]
-    )
+    lattice = sample_pixels(geometry.clipped(corners, view.intrinsics.size_wh))
+    points = view.unproject(lattice, surfaces.depth_m)
+    heights = np.einsum("id,jdp->ijp", units, points) - (units * foot).sum(axis=1)[:, None, None]
     in_plane = ((np.abs(heights) < 0.06) & surfaces.on_object).sum(axis=2)
     above = ((heights > 0.15) & surfaces.on_object).sum(axis=2)
     return (

@@ -1,11 +1,11 @@
 """Which sighting continues which track."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ctx_perception.core import geometry
-from ctx_perception.tracking.prediction import Expectation
 from ctx_perception.tracking.sightings import Sightings
 from ctx_perception.tracking.tracks import Tracks
 
@@ -14,77 +14,78 @@ PADDING_PER_S = 0.8  # of a side: at a low frame rate, things move farther than 
 SCORE_POWER, STRENGTH_POWER, AGE_POWER = 0.4, 0.4, 0.27
 LOST_PENALTY_PER_S = 1.5
 DEPTH_GATE, DEPTH_GATE_RADII = 0.3, 1.0  # a fraction of the distance, plus the object's radii
-GIVEN_ID_BONUS = 100.0
+GIVEN_ID_IOU, GIVEN_ID_BONUS = 0.01, 100.0
 FAINT_IOU = 0.18  # needed on top, by a box much fainter than its track
 _VOTERS = 12
 
 
-@dataclass(frozen=True)
-class Links:
-    """L pairs of a sighting and a track.
-
-    Attributes:
-        fit: (S, T) how well each sighting would continue each track; positive where it may.
-        continuity: How much of what the frame shows continues a track, from 0 to 1.
-        shift: (2,) pixels by which the whole image had moved beyond what was expected.
-    """
+class Pairs(NamedTuple):
+    """Sightings and tracks that overlap. `fit` is positive where one may continue the other."""
 
     sightings: np.ndarray
     tracks: np.ndarray
     fit: np.ndarray
+
+
+@dataclass(frozen=True)
+class Links:
+    """Attributes:
+    tracks: (S,) the track that each sighting continues, or -1.
+    continuity: How much of what the frame shows continues a track, from 0 to 1.
+    shift: (2,) pixels by which the whole image had moved beyond what was expected.
+    """
+
+    tracks: np.ndarray
+    pairs: Pairs
     continuity: float
     shift: np.ndarray | None = None
 
 
 def associate(
-    sightings: Sightings,
-    given_ids: np.ndarray | None,
-    tracks: Tracks,
-    expected: Expectation,
-    elapsed_s: float,
+    sightings: Sightings, given_ids: np.ndarray | None, tracks: Tracks, elapsed_s: float
 ) -> Links:
     """Link by overlap and the likeness of classes. Strong sightings and old tracks go first.
 
     A given id (S,) decides between the tracks near a sighting. It never links across the image.
     """
-    if not len(sightings) or not len(tracks):
-        none = np.zeros(0, np.int64)
-        return Links(none, none, np.zeros((len(sightings), len(tracks))), 0.0)
-    likeness = _likeness(sightings, tracks)
-    needed = MIN_IOU_UNLIKE - (MIN_IOU_UNLIKE - MIN_IOU) * likeness
-    needed += _incompatible(sightings, tracks, expected)
     usual = tracks.slow.max(axis=1) + 1e-4
-    needed += (
-        FAINT_IOU
-        * np.maximum(1 - sightings.scores.astype(np.float32)[:, None] / usual, 0)
-        * ~tracks.anchored
-    )
-    preference = usual**STRENGTH_POWER
-    preference *= np.minimum(tracks.hits, 30) ** AGE_POWER / (
-        1 + LOST_PENALTY_PER_S * tracks.missed_s
-    )
-    priority = (sightings.scores.astype(np.float32)[:, None] + 1e-4) ** SCORE_POWER * preference
-    if given_ids is not None:
-        named = (given_ids[:, None] == tracks.given_id) & (tracks.given_id != 0)
-        needed, priority = np.where(named, 0.01, needed), priority * (1 + GIVEN_ID_BONUS * named)
+    preference = usual**STRENGTH_POWER * np.minimum(tracks.hits, 30) ** AGE_POWER
+    preference /= 1 + LOST_PENALTY_PER_S * tracks.missed_s
     padding = PADDING_PER_S * min(max(elapsed_s - 0.1, 0), 0.6)
-    stakes = sightings.scores**2
+    least, stakes = MIN_IOU if given_ids is None else GIVEN_ID_IOU, sightings.scores**2
 
     def attempt(boxes_xyxy: np.ndarray) -> Links:
-        boxes = _padded(boxes_xyxy, padding)
-        overlap = geometry.iou(boxes, _padded(expected.moved_xyxy, padding))
-        if expected.projected_xyxy is not None:
-            overlap = np.maximum(overlap, geometry.iou(boxes_xyxy, expected.projected_xyxy))
-        fit = overlap - needed
-        rows, columns = _assign(fit * priority, boxes_xyxy, expected.boxes_xyxy)
-        linked = overlap[rows, columns]
-        return Links(rows, columns, fit, float(stakes[rows] @ linked / (stakes.sum() + 1e-9)))
+        overlaps = geometry.iou(
+            _padded(boxes_xyxy, padding), _padded(tracks.expected_xyxy, padding)
+        )
+        if np.count_nonzero(tracks.projected):
+            projected = tracks.projected_xyxy * tracks.projected[:, None]
+            overlaps = np.maximum(overlaps, geometry.iou(boxes_xyxy, projected))
+        rows, columns = np.divmod((overlaps > least).ravel().nonzero()[0], len(tracks))
+        overlap, scores = overlaps[rows, columns], sightings.scores[rows]
+        likeness = _likeness(sightings, tracks, rows, columns)
+        needed = MIN_IOU_UNLIKE - (MIN_IOU_UNLIKE - MIN_IOU) * likeness
+        needed += _incompatible(sightings, tracks, rows, columns)
+        needed += FAINT_IOU * np.maximum(1 - scores / usual[columns], 0) * ~tracks.anchored[columns]
+        priority = (scores + 1e-4) ** SCORE_POWER * preference[columns]
+        priority *= _level(boxes_xyxy[rows], tracks.expected_xyxy[columns])
+        if given_ids is not None:
+            named = (given_ids[rows] == tracks.given_id[columns]) & (given_ids[rows] != 0)
+            needed[named] = GIVEN_ID_IOU
+            priority[named] *= 1 + GIVEN_ID_BONUS
+        pairs = Pairs(rows, columns, overlap - needed)
+        chosen = _assign(pairs, priority)
+        linked, continued = rows[chosen], np.full(len(sightings), -1)
+        continued[linked] = columns[chosen]
+        continuity = (stakes[linked] * overlap[chosen]).sum() / (stakes.sum() + 1e-9)
+        return Links(continued, pairs, float(continuity))
 
     links = attempt(sightings.boxes_xyxy)
     if links.continuity < 0.5:  # the camera may have jerked, or its pose have drifted
-        boxes = expected.boxes_xyxy
+        boxes = tracks.expected_xyxy
         strong = np.argsort(-preference * (geometry.areas(boxes) > 0))[:_VOTERS]
-        alike = likeness[:_VOTERS, strong] > 0.7
+        voters = np.arange(min(len(sightings), _VOTERS))[:, None]
+        alike = _likeness(sightings, tracks, voters, strong) > 0.7
         shift = _common_shift(sightings.boxes_xyxy, boxes[strong], alike)
         if shift is not None:
             shifted = attempt(sightings.boxes_xyxy - np.tile(shift, 2))
@@ -93,23 +94,32 @@ def associate(
     return links
 
 
-def _likeness(sightings: Sightings, tracks: Tracks) -> np.ndarray:
-    """Return (S, T): the Bhattacharyya coefficient of the two sides' scores over classes."""
-    ours = sightings.by_class / (sightings.by_class.sum(axis=1, keepdims=True) + 1e-9)
-    theirs = np.zeros((len(tracks), ours.shape[1]), np.float32)
-    rows = np.arange(len(tracks))[:, None]
-    theirs[rows, tracks.classes] = tracks.slow / (tracks.slow.sum(axis=1, keepdims=True) + 1e-9)
-    return np.sqrt(ours) @ np.sqrt(theirs).T
+def _likeness(
+    sightings: Sightings, tracks: Tracks, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """For each pair, the Bhattacharyya coefficient of the two sides' scores over classes."""
+    ours = sightings.by_class[rows[..., None], tracks.classes[columns]]
+    totals = sightings.by_class.sum(axis=1)[rows] * tracks.slow.sum(axis=1)[columns]
+    return np.sqrt(ours * tracks.slow[columns]).sum(axis=-1) / np.sqrt(totals + 1e-18)
 
 
-def _incompatible(sightings: Sightings, tracks: Tracks, expected: Expectation) -> np.ndarray:
-    """Return (S, T) bool: one side is protected and the other not, or their distances differ."""
-    apart = sightings.protected[:, None] != tracks.protected
-    if sightings.distance_m.any():
-        ours, theirs = sightings.distance_m[:, None], expected.distance_m
-        allowed = DEPTH_GATE * theirs + DEPTH_GATE_RADII * tracks.radius_m
-        apart |= (np.abs(ours - theirs) > allowed) & (ours > 0) & (theirs > 0)
+def _incompatible(
+    sightings: Sightings, tracks: Tracks, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """For each pair: one side is protected and the other not, or their distances differ."""
+    apart = sightings.protected[rows] != tracks.protected[columns]
+    if np.count_nonzero(sightings.distance_m):
+        ours, theirs = sightings.distance_m[rows], tracks.expected_m[columns]
+        allowed = DEPTH_GATE * theirs + DEPTH_GATE_RADII * tracks.radius_m[columns]
+        apart |= (np.abs(ours - theirs) > allowed) & (ours * theirs > 0)
     return apart
+
+
+def _level(boxes_xyxy: np.ndarray, others_xyxy: np.ndarray) -> np.ndarray:
+    """The IoU of heights alone: things that pass each other differ most in tops and bottoms."""
+    ours, theirs = boxes_xyxy.T, others_xyxy.T
+    first, last = np.minimum(ours, theirs), np.maximum(ours, theirs)
+    return np.maximum(first[3] - last[1], 0) / (last[3] - first[1] + 1e-6) + 0.01
 
 
 def _padded(boxes_xyxy: np.ndarray, fraction: float) -> np.ndarray:
@@ -119,28 +129,17 @@ def _padded(boxes_xyxy: np.ndarray, fraction: float) -> np.ndarray:
     return np.hstack((boxes_xyxy[:, :2] - margin, boxes_xyxy[:, 2:] + margin))
 
 
-def _assign(
-    affinity: np.ndarray, boxes_xyxy: np.ndarray, expected_xyxy: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Pair rows and columns greedily, from the highest positive affinity down.
-
-    Things that pass each other differ most in their tops and bottoms, so those count once more.
-    """
-    rows, columns = (affinity > 0).nonzero()
-    ours, theirs = boxes_xyxy[rows, 1::2].T, expected_xyxy[columns, 1::2].T
-    (first_top, first_bottom), (last_top, last_bottom) = (
-        np.minimum(ours, theirs),
-        np.maximum(ours, theirs),
-    )
-    level = np.maximum(first_bottom - last_top, 0) / (last_bottom - first_top + 1e-6) + 0.01
-    order = np.argsort(-affinity[rows, columns] * level, kind="stable")
-    pairs: dict[int, int] = {}
+def _assign(pairs: Pairs, priority: np.ndarray) -> np.ndarray:
+    """Return the pairs that are linked: greedily, from the highest fit times priority down."""
+    order = (pairs.fit * -priority).argsort(kind="stable")[: np.count_nonzero(pairs.fit > 0)]
+    by_sighting: dict[int, int] = {}
     taken = set()
-    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
-        if row not in pairs and column not in taken:
-            pairs[row] = column
+    rows, columns = pairs.sightings[order].tolist(), pairs.tracks[order].tolist()
+    for pair, row, column in zip(order.tolist(), rows, columns, strict=True):
+        if row not in by_sighting and column not in taken:
+            by_sighting[row] = pair
             taken.add(column)
-    return np.array(list(pairs), np.int64), np.array(list(pairs.values()), np.int64)
+    return np.fromiter(by_sighting.values(), np.int64)
 
 
 def _common_shift(

@@ -4,7 +4,6 @@ import numpy as np
 
 from ctx_perception.core import geometry
 from ctx_perception.core.view import View
-from ctx_perception.tracking.prediction import Expectation
 from ctx_perception.tracking.sightings import Sightings
 from ctx_perception.tracking.tracks import Tracks
 
@@ -36,7 +35,7 @@ def expired(tracks: Tracks, max_age_s: float, elapsed_s: float, view: View | Non
     """Return (T,) bool: the tracks that time has ended. A still object with points outlives it."""
     tentative = tracks.hits < MIN_HITS
     late = tracks.unseen_s > np.where(tentative, max(TENTATIVE_AGE_S, 1.5 * elapsed_s), max_age_s)
-    if not late.any():
+    if not np.count_nonzero(late):
         return late
     waits = tracks.placed
     if view is not None and view.pose is not None:
@@ -51,12 +50,12 @@ def refuted(tracks: Tracks) -> np.ndarray:
 
 
 def coasting(
-    tracks: Tracks, expected: Expectation, sightings: Sightings, coast_s: float
+    tracks: Tracks, sightings: Sightings, coast_s: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the rows, boxes and scores of the missed objects that no sighting stands for."""
-    boxes = expected.boxes_xyxy
+    boxes = tracks.expected_xyxy
     missed = tracks.confirmed & (tracks.unseen_s > 0) & (tracks.missed_s <= coast_s + 1e-4)
-    shown = (expected.visibility > COAST_VISIBILITY) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    shown = (tracks.visibility > COAST_VISIBILITY) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
     rows = np.flatnonzero(missed & shown & (tracks.empty_s == 0))
     scores = tracks.score[rows] * np.exp2(-tracks.missed_s[rows] / COAST_HALF_LIFE_S)
     rivals = (tracks.label[rows, None] == sightings.classes) & (

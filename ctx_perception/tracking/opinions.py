@@ -93,8 +93,8 @@ def attach(store: Tracks, then: Snapshot, votes: Votes) -> None:
     # The last column stands for no vote.
     support = np.pad((overlap * overlap * votes.scores * claim)[alive], ((0, 0), (0, 1)))
     classes, tracks = np.append(votes.classes, -1), store[rows]
-    named = np.flatnonzero(support.max(axis=1) > MIN_SUPPORT)
-    evidence.admit_classes(tracks, named, classes[support[named].argmax(axis=1)])
+    named = support.max(axis=1) > MIN_SUPPORT
+    evidence.admit_classes(tracks, np.where(named, classes[support.argmax(axis=1)], tracks.label))
     by_slot = (support[:, None] * (tracks.classes[..., None] == classes)).max(axis=2)
     # A track that was half out of view says little by not being seen.
     weight = np.where(by_slot.max(axis=1) > MIN_SUPPORT, 1, then.visibility[alive] ** 2)

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from ctx_perception.core import geometry
 from ctx_perception.core.view import View, transform
 from ctx_perception.tracking import points
-from ctx_perception.tracking.association import Links
+from ctx_perception.tracking.association import Pairs
 from ctx_perception.tracking.points import FAR_M, Projection
-from ctx_perception.tracking.prediction import GONE_FRACTION, Expectation
+from ctx_perception.tracking.prediction import GONE_FRACTION
 from ctx_perception.tracking.sightings import Sightings
 from ctx_perception.tracking.surfaces import SAMPLES, Surfaces, sample_pixels
 from ctx_perception.tracking.tracks import Clouds, Tracks
@@ -41,95 +42,88 @@ def in_view(store: Tracks, view: View) -> np.ndarray:
 
 
 def observe(
-    tracks: Tracks,
-    clouds: Clouds,
-    projection: Projection,
-    rows: np.ndarray,
-    sightings: Sightings,
-    surfaces: Surfaces | None,
-    view: View,
+    seen: Tracks, clouds: Clouds, sightings: Sightings, surfaces: Surfaces | None, view: View
 ) -> None:
-    """Carve and extend the points of the tracks at `rows` (S,), one for each sighting."""
+    """Carve and extend the points of the tracks that a keyframe's sightings are of."""
     assert view.pose is not None
     boxes, measured = sightings.boxes_xyxy, sightings.distance_m > 0
     # A faint box on a well-known object is often only a part of it, or more than it.
-    usual = tracks.slow[rows].max(axis=1)
-    weight = np.clip(sightings.scores / (usual + 1e-6), MIN_CARVING_WEIGHT, 1).astype(np.float32)
-    own, seen = clouds[rows], projection[rows]
-    points.carve(own, seen.visible, points.in_boxes(seen.pixels, boxes) & ~seen.gone, weight)
+    weight = np.clip(sightings.scores / (seen.slow.max(axis=1) + 1e-6), MIN_CARVING_WEIGHT, 1)
+    shown = Projection.of(clouds, seen.placed, view)
+    points.carve(clouds, shown.visible, points.in_boxes(shown.pixels, boxes) & ~shown.gone, weight)
 
-    still_there = 2 * (seen.there & seen.body).sum(axis=1) > (
-        seen.body & view.contains(seen.pixels)
-    ).sum(axis=1)
-    moving = _note_travel(tracks, rows, sightings, surfaces, still_there, view)
-    placed = tracks.placed[rows]
-    fresh = (measured & (moving | ~placed)) | ~(placed | measured) & (tracks.radius_m[rows] == 0)
-    own.seen[fresh] = own.inside[fresh] = 0
-    own.key[fresh] = 0
-    tracks.placed[rows] = placed = placed | measured
-    distance = np.where(measured, sightings.distance_m, FAR_M).astype(np.float32)
-    if surfaces and measured.all():
-        local, usable = surfaces.points, surfaces.on_object
-    else:
-        local = view.unproject(sample_pixels(boxes), distance[:, None].repeat(SAMPLES, 1))
-        usable = ~placed[:, None].repeat(SAMPLES, 1)
-        if surfaces:
-            local[measured], usable[measured] = (
-                surfaces.points[measured],
-                surfaces.on_object[measured],
-            )
+    if surfaces:
+        in_image = shown.body & view.contains(shown.pixels)
+        still_there = 2 * (shown.there & shown.body).sum(axis=1) > in_image.sum(axis=1)
+        _note_travel(seen, sightings, surfaces, still_there, view)
+    fresh = np.where(measured, (seen.moving_s > 0) | ~seen.placed, ~seen.anchored)
+    clouds.seen[fresh] = clouds.inside[fresh] = clouds.key[fresh] = 0
+    seen.placed |= measured
+    # Without depth, a box gives directions, unless its track already has a place.
+    depth = np.full((len(boxes), SAMPLES), FAR_M, np.float32)
+    usable, distance = ~seen.placed[:, None], np.where(measured, sightings.distance_m, FAR_M)
+    if surfaces:
+        depth[measured] = surfaces.depth_m[measured]
+        usable = usable | surfaces.on_object
+    local = view.unproject(sample_pixels(geometry.clipped(boxes, view.intrinsics.size_wh)), depth)
     size = np.hypot(*((boxes[:, 2:] - boxes[:, :2]) / view.focal.T).T) * distance
-    size = np.where(fresh, size, np.maximum(size, tracks.radius_m[rows]))
-    points.add_points(own, transform(view.pose, local), usable, size, weight)
-    own.body_size[:] = 0
-    clouds.put(rows, own)
+    size = np.where(fresh, size, np.maximum(size, seen.radius_m))
+    usable = np.broadcast_to(usable, depth.shape)
+    points.add_points(clouds, transform(view.pose, local), usable, size, weight)
+    clouds.body_size[:] = 0
 
-    body = points.body_points(own)
-    low, high = points.extent(own.points, body)
-    tracks.anchored[rows] = anchored = np.count_nonzero(body, axis=1) > 0
-    tracks.placed[rows] = placed & anchored
-    tracks.centre[rows] = (low + high) / 2 * anchored[:, None]
-    tracks.radius_m[rows] = np.sqrt(np.square(high - low).sum(axis=1)) / 2 * anchored
-    tracks.range_m[rows] = np.maximum(tracks.range_m[rows], sightings.distance_m)
-    tracks.seen_from[rows] = view.pose[:3, 3]
+    body = points.body_points(clouds)
+    low, high = points.extent(clouds.points, body)
+    seen.anchored[:] = body.any(axis=1)
+    seen.placed &= seen.anchored
+    seen.centre[:] = (low + high) / 2 * seen.anchored[:, None]
+    seen.radius_m[:] = _length(high - low) / 2 * seen.anchored
+    np.maximum(seen.range_m, sightings.distance_m, out=seen.range_m)
+    seen.seen_from[:], seen.uncarved_s[:] = view.pose[:3, 3], 0
 
 
-def note_empty_places(tracks: Tracks, expected: Expectation, elapsed_s: float) -> None:
+def note_empty_places(missed: Tracks, elapsed_s: float) -> None:
     """Count the time for which the depth image has seen past each missed object."""
-    empty = (expected.gone > GONE_FRACTION) & (tracks.unseen_s > 0)
-    filled = (expected.there > 0.5) & ~empty | (tracks.unseen_s == 0)
-    tracks.empty_s[:] = (tracks.empty_s + empty * min(elapsed_s, 0.2)) * ~filled
+    empty = missed.gone > GONE_FRACTION
+    filled = (missed.there > 0.5) & ~empty
+    missed.empty_s[:] = (missed.empty_s + empty * min(elapsed_s, 0.2)) * ~filled
 
 
-def merge_twins(tracks: Tracks, links: Links, elapsed_s: float) -> np.ndarray:
-    """Merge each missed track into the one that keeps taking its sightings. Returns those rows."""
-    tracks.twin_s[links.tracks] = 0
-    missed = np.flatnonzero(tracks.anchored & (tracks.unseen_s > 0) & (tracks.moving_s <= 0))
-    if not len(missed) or not len(links.tracks):
-        return missed[:0]
-    fit = links.fit[links.sightings[:, None], missed]
+def merge_twins(
+    seen: Tracks, missed: Tracks, pairs: Pairs, frame_s: float, keyframe_s: float
+) -> np.ndarray:
+    """Merge each missed track into the one that keeps taking its sightings. Returns those rows.
+
+    Args:
+        pairs: Of the rows of `seen` and of `missed`.
+        frame_s, keyframe_s: The time since the last frame, and since the last keyframe.
+    """
+    rows = np.flatnonzero(missed.anchored & (missed.moving_s <= 0))
+    if not len(rows) or not len(seen):
+        return rows[:0]
+    fit = np.zeros((len(seen), len(missed)), np.float32)
+    fit[pairs.sightings, pairs.tracks] = pairs.fit
     # Its place is empty, and a new track of its class is close by: a nudge, or a drifting pose.
-    if (empty := tracks.empty_s[missed] > 0).any():
-        seen, vacant = tracks[links.tracks], tracks[missed[empty]]
+    if len(empty := rows[missed.empty_s[rows] > 0]):
+        vacant = missed[empty]
         distance = np.linalg.norm(seen.centre[:, None] - vacant.centre, axis=2)
-        newer = seen.hits[:, None] * elapsed_s <= vacant.unseen_s
+        newer = seen.hits[:, None] * frame_s <= vacant.unseen_s
         same = newer & (seen.label[:, None] == vacant.label) & (distance < NUDGE_M)
         fit[:, empty] = np.where(same, 2 - distance, fit[:, empty])
-    close = fit.max(axis=0) > MERGE_FIT
-    missed, rivals = missed[close], links.tracks[fit.argmax(axis=0)[close]]
-    same = tracks.twin[missed] == tracks.number[rivals]
-    tracks.twin_s[missed] = tracks.twin_s[missed] * same + min(elapsed_s, 0.15)
-    tracks.twin[missed] = tracks.number[rivals]
-    due = (tracks.twin_s[missed] > MERGE_AFTER_S) & (tracks.moving_s[rivals] <= 0)
-    for gone, stays in zip(missed[due].tolist(), rivals[due].tolist(), strict=True):
+    rows = rows[fit.max(axis=0)[rows] > MERGE_FIT]
+    rivals = fit[:, rows].argmax(axis=0)
+    same = missed.twin[rows] == seen.number[rivals]
+    missed.twin_s[rows] = missed.twin_s[rows] * same + min(keyframe_s, 0.15)
+    missed.twin[rows] = seen.number[rivals]
+    due = (missed.twin_s[rows] > MERGE_AFTER_S) & (seen.moving_s[rivals] <= 0)
+    for gone, stays in zip(rows[due].tolist(), rivals[due].tolist(), strict=True):
         # The id that users have seen the most of lives on.
-        known = tracks.hits[[gone, stays]] * tracks.slow[[gone, stays]].max(axis=1)
-        if known[0] > known[1]:
-            for column in (tracks.number, tracks.confirmed):
-                column[[gone, stays]] = column[[stays, gone]]
-        tracks.hits[stays] += tracks.hits[gone]
-        tracks.views[stays] = max(tracks.views[stays], tracks.views[gone])
-    return missed[due]
+        if missed.hits[gone] * missed.slow[gone].max() > seen.hits[stays] * seen.slow[stays].max():
+            for ours, theirs in ((seen.number, missed.number), (seen.confirmed, missed.confirmed)):
+                ours[stays], theirs[gone] = theirs[gone], ours[stays]
+        seen.hits[stays] += missed.hits[gone]
+        seen.views[stays] = max(seen.views[stays], missed.views[gone])
+    return rows[due]
 
 
 def carry(store: Tracks, clouds: Clouds, jump: np.ndarray) -> None:
@@ -141,37 +135,26 @@ def carry(store: Tracks, clouds: Clouds, jump: np.ndarray) -> None:
 
 
 def _note_travel(
-    tracks: Tracks,
-    rows: np.ndarray,
-    sightings: Sightings,
-    surfaces: Surfaces | None,
-    still_there: np.ndarray,
-    view: View,
-) -> np.ndarray:
-    """Follow each sighting's middle through the world. Returns (S,): it counts as a mover."""
-    if surfaces is None or view.pose is None:
-        return np.zeros(len(rows), bool)
+    seen: Tracks, sightings: Sightings, surfaces: Surfaces, still_there: np.ndarray, view: View
+) -> None:
+    """Follow each sighting's middle through the world, to tell which things move."""
+    assert view.pose is not None
+    distance, since = sightings.distance_m, seen.uncarved_s
     middle = (sightings.boxes_xyxy[:, :2] + sightings.boxes_xyxy[:, 2:]).T / 2
-    point = transform(view.pose, view.unproject(middle, sightings.distance_m)).T
-    measured, since = sightings.distance_m > 0, tracks.unseen_s[rows]
-    step = point - tracks.last_point[rows]
-    # The middle of a box that the image's edge cuts slides over its object as the camera turns.
-    sliding = surfaces.truncated & still_there
-    counts = measured & tracks.placed[rows] & (since < 1) & (_length(step) < MAX_SPEED_M_S * since)
+    point, measured = transform(view.pose, view.unproject(middle, distance)).T, distance > 0
+    step = point - seen.last_point
+    counts = measured & seen.placed & (since < 1) & (_length(step) < MAX_SPEED_M_S * since)
     counts &= surfaces.support > STEADY_SUPPORT
-    fade = np.exp2(-since / TRAVEL_HALF_LIFE_S)
-    travel = tracks.travel[rows] * fade[:, None] + step * (counts & ~sliding)[:, None]
+    # The middle of a box that the image's edge cuts slides over its object as the camera turns.
+    sliding, fade = surfaces.truncated & still_there, np.exp2(-since / TRAVEL_HALF_LIFE_S)
+    seen.travel[:] = seen.travel * fade[:, None] + step * (counts & ~sliding)[:, None]
     # Seen from another side, a still object shows another middle.
-    turn = _length(tracks.seen_from[rows] - view.pose[:3, 3]) / np.maximum(
-        sightings.distance_m, 0.1
-    )
-    slack = tracks.slack_m[rows] * fade + tracks.radius_m[rows] * turn * counts
-    tracks.travel[rows], tracks.slack_m[rows] = travel, slack
-    tracks.last_point[rows[measured]] = point[measured]
-    jitter = MOVING_SIZE * surfaces.size_m.min(axis=1) + MOVING_DISTANCE * sightings.distance_m
-    moving = measured & (_length(travel) > MOVING_M + jitter + slack)
-    tracks.moving_s[rows] = np.where(moving, MOVING_FOR_S, tracks.moving_s[rows] - since)
-    return tracks.moving_s[rows] > 0
+    turn = _length(seen.seen_from - view.pose[:3, 3]) / np.maximum(distance, 0.1)
+    seen.slack_m[:] = seen.slack_m * fade + seen.radius_m * turn * counts
+    seen.last_point[measured] = point[measured]
+    jitter = MOVING_SIZE * surfaces.size_m.min(axis=1) + MOVING_DISTANCE * distance
+    moving = measured & (_length(seen.travel) > MOVING_M + jitter + seen.slack_m)
+    seen.moving_s[:] = np.where(moving, MOVING_FOR_S, seen.moving_s - since)
 
 
 def _length(vectors: np.ndarray) -> np.ndarray:

@@ -55,9 +55,6 @@ class Projection:
             there = read & visible & ~gone
         return cls(pixels, z, body_points(clouds), visible, gone, there)
 
-    def __getitem__(self, rows: np.ndarray) -> "Projection":
-        return Projection(*(table[rows] for table in vars(self).values()))
-
 
 def body_points(clouds: Clouds) -> np.ndarray:
     return clouds.inside > BODY_FRACTION * clouds.seen

@@ -14,7 +14,7 @@ from ctx_perception.tracking.surfaces import Surfaces
 MAX_TRACKED_BOXES = 200  # of a frame
 SAME_CLASS_IOU, OTHER_CLASS_IOU = 0.55, 0.7  # from these on, two boxes show one thing
 SURE_SCORE = 0.5
-SPEAKER_IOU_POWER = 10
+SPEAKER_IOU_POWER, SPEAKER_OTHER_CLASS = 10, 0.3
 
 
 @dataclass(frozen=True)
@@ -81,60 +81,67 @@ class Sightings:
             members, of = self.members, self.sighting_of
             overlap = geometry.paired_iou(members.boxes_xyxy, expected_xyxy[of], False)
             merit = members.scores * (overlap + 0.05) ** SPEAKER_IOU_POWER
-            order = np.argsort(
-                merit * np.where(members.classes == classes[of], 1, 0.3), kind="stable"
-            )
+            merit[members.classes != classes[of]] *= SPEAKER_OTHER_CLASS
+            order = merit.argsort(kind="stable")
             speakers[of[order]] = self.rows[order]
         return speakers
 
 
 def group(seen: Observations) -> Sightings:
-    """A box of a protected class is never taken for a view of something else."""
-    detections = seen.detections
+    detections, class_count = seen.detections, len(seen.protected)
     upright = detections.upright_xyxy.astype(np.float32)
     rows = strongest_first(upright, seen.classes, seen.scores)[:MAX_TRACKED_BOXES]
-    boxes, classes, scores = upright[rows], seen.classes[rows], seen.scores[rows]
-    best, protected = classes[:, 0], seen.protected[classes[:, 0]]
-    turned = detections.angles is not None
-    overlap = detections[rows].iou(detections[rows]) if turned else geometry.iou(boxes, boxes)
-    same = (overlap >= OTHER_CLASS_IOU) & ~(protected[:, None] | protected)
-    same |= (overlap >= SAME_CLASS_IOU) & (best[:, None] == best)
-    # A detector that has suppressed its duplicates and is still sure of both sees two things.
-    raw_scores = detections.best_scores[rows]
-    sure = raw_scores >= SURE_SCORE
-    same &= ~(sure[:, None] & sure & (overlap < OTHER_CLASS_IOU))
-    leaders, sighting_of = _clusters(same)
+    classes, scores = seen.classes[rows], seen.scores[rows].astype(np.float32)
+    members = Members(upright[rows], classes[:, 0], scores[:, 0])
+    protected, raw_scores = seen.protected[members.classes], detections.best_scores[rows]
+    if detections.angles is None:
+        overlap = geometry.iou(members.boxes_xyxy, members.boxes_xyxy)
+    else:
+        overlap = detections[rows].iou(detections[rows])
+    leaders, sighting_of = _clusters(overlap, members.classes, protected, raw_scores)
 
-    by_class = np.zeros((len(leaders), len(seen.protected)), np.float32)
-    weakest_first = np.argsort(scores, axis=None)
-    cells = (sighting_of[:, None] * len(seen.protected) + classes % len(seen.protected)).ravel()
-    by_class.put(cells[weakest_first], scores.take(weakest_first))
+    by_class = np.zeros((len(leaders), class_count), np.float32)
+    cells = sighting_of[:, None] * class_count + classes % class_count
+    np.maximum.at(by_class.ravel(), cells.ravel(), scores.ravel())
     by_class[:, -1] = 0
-    distance = seen.surfaces.distance_m[rows[leaders]] if seen.surfaces else np.zeros(len(leaders))
+    leader_rows, surfaces = rows[leaders], seen.surfaces
     return Sightings(
         rows,
-        Members(boxes, best, scores[:, 0]),
+        members,
         sighting_of,
-        rows[leaders],
-        boxes[leaders],
-        best[leaders],
-        scores[leaders, 0],
+        leader_rows,
+        members.boxes_xyxy[leaders],
+        members.classes[leaders],
+        members.scores[leaders],
         raw_scores[leaders],
         protected[leaders],
         by_class,
-        distance,
+        surfaces.distance_m[leader_rows] if surfaces else np.zeros(len(leaders), np.float32),
     )
 
 
-def _clusters(same: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Non-maximum suppression on (M, M) bool. Returns the survivors, and each box's among them."""
-    everyone = np.arange(len(same))
-    if not len(same):
+def _clusters(
+    overlap: np.ndarray, classes: np.ndarray, protected: np.ndarray, raw_scores: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Non-maximum suppression of M boxes. Returns the survivors, and each box's among them.
+
+    A box of a protected class is never taken for a view of something else. A detector that has
+    suppressed its duplicates, and is still sure of two boxes, sees two things.
+    """
+    everyone = np.arange(len(overlap))
+    weaker, stronger = np.divmod((overlap >= SAME_CLASS_IOU).ravel().nonzero()[0], len(overlap))
+    if (weaker == stronger).all():
         return everyone, everyone
-    np.fill_diagonal(same, True)
-    leads = np.ones(len(same), bool)
-    while True:
-        first = (same & (leads | np.eye(len(same), dtype=bool))).argmax(axis=1)
-        if ((now := first == everyone) == leads).all():
-            return leads.nonzero()[0], leads.cumsum()[first] - 1
-        leads = now
+    alike = classes[weaker] == classes[stronger]
+    same = np.where(
+        overlap[weaker, stronger] >= OTHER_CLASS_IOU,
+        alike | ~(protected[weaker] | protected[stronger]),
+        alike & (np.minimum(raw_scores[weaker], raw_scores[stronger]) < SURE_SCORE),
+    )
+    same &= stronger < weaker
+    leader_of = everyone.tolist()
+    for box, other in zip(weaker[same].tolist(), stronger[same].tolist(), strict=True):
+        if leader_of[box] == box and leader_of[other] == other:
+            leader_of[box] = other
+    leaders = (everyone == leader_of).nonzero()[0]
+    return leaders, leaders.searchsorted(leader_of)

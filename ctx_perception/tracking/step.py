@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctx_perception.core.view import View
-from ctx_perception.tracking import evidence, lifecycle, motion, places
-from ctx_perception.tracking.association import Links, associate
+from ctx_perception.tracking import evidence, lifecycle, motion, places, prediction
+from ctx_perception.tracking.association import Links, Pairs, associate
 from ctx_perception.tracking.opinions import Snapshot
 from ctx_perception.tracking.points import Projection
-from ctx_perception.tracking.prediction import Expectation, expect
 from ctx_perception.tracking.sightings import Observations, Sightings
 from ctx_perception.tracking.store import Store
 from ctx_perception.tracking.tracks import Tracks
 
 MAX_CANDIDATES = 500  # tracks that one frame is compared with
+MISSED_BID = 0.1  # of its score: what a missed track bids for a second opinion
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Moment:
     camera: Its stream's number.
     view: None unless it has a pose.
     step: The camera's step since its last frame, where that is known.
+    keyframe_s: For a keyframe, the time since the last one. Otherwise 0.
     """
 
     camera: int
@@ -31,97 +32,123 @@ class Moment:
     max_age_s: float
     view: View | None
     step: np.ndarray | None
+    keyframe_s: float
 
 
 @dataclass(frozen=True)
 class Step:
     """Attributes:
-    tracks: Working copies of T tracks, which have taken in the frame. The last may be blank.
+    tracks: Working copies of T tracks, which have taken in the frame.
+    seen: Their head, with one for each sighting in its order. The others were missed.
     slots: (T,) their rows in the store.
-    rows: (S,) the one among them that each sighting is of.
     ended: (T,) bool.
     """
 
     tracks: Tracks
+    seen: Tracks
     slots: np.ndarray
-    rows: np.ndarray
     ended: np.ndarray
-    expected: Expectation
-    links: Links
+    continuity: float
 
     def snapshot(self, stamp_ns: int, sightings: Sightings) -> Snapshot:
         """The tracks that were seen, and those that should have been."""
-        boxes, visibility = self.expected.boxes_xyxy.copy(), self.expected.visibility.copy()
-        boxes[self.rows], visibility[self.rows] = sightings.boxes_xyxy, 1
-        scores = self.tracks.slow.max(axis=1) * np.where(self.tracks.unseen_s > 0, 0.1, 1)
-        raw_scores = np.zeros(len(scores))
-        raw_scores[self.rows] = sightings.raw_scores
-        columns = boxes, self.tracks.label, scores, raw_scores, self.tracks.number, visibility
-        shown = (visibility > 0).nonzero()[0]
-        return Snapshot(stamp_ns, *(column[shown] for column in columns))
+        tracks, count = self.tracks, len(sightings)
+        boxes, visibility = tracks.expected_xyxy.copy(), tracks.visibility.copy()
+        boxes[:count], visibility[:count] = sightings.boxes_xyxy, 1
+        scores, raw_scores = tracks.slow.max(axis=1), np.zeros(len(tracks))
+        scores[count:] *= MISSED_BID
+        raw_scores[:count] = sightings.raw_scores
+        columns = boxes, tracks.label, scores, raw_scores, tracks.number, visibility
+        shown = visibility.nonzero()[0]
+        return Snapshot(stamp_ns, *[column[shown] for column in columns])
 
 
 def take_step(
     store: Store,
-    seen: Observations,
+    frame: Observations,
     sightings: Sightings,
     given_ids: np.ndarray | None,
     now: Moment,
     new_numbers: Callable[[int], np.ndarray],
 ) -> Step:
     """The store's points are brought up to date. Its tracks are left for the caller to put back."""
-    view, known = now.view, _candidates(store.tracks, now)
-    slots = np.concatenate((known, store.free_rows(len(sightings), known)))
-    tracks = store.tracks[slots]
-    clouds = store.clouds[slots] if view else None
-    projection = Projection.of(clouds, tracks.placed, view) if view and clouds else None
+    known, links = _link(store, frame, sightings, given_ids, now)
+    new, count = (links.tracks < 0).nonzero()[0], len(sightings)
+    order = np.concatenate((links.tracks, missed := _others(len(known), links.tracks)))
+    if len(new):
+        order[new] = np.arange(len(known), len(known) + len(new))
+        known = np.concatenate((known, store.free_rows(len(new), known)))
+    tracks = store.tracks[slots := known[order]]
+    seen = tracks[:count]
+    if len(new):
+        seen.number[new], seen.novelty[new] = new_numbers(len(new)), len(known) > len(new)
+        seen.label[new], seen.protected[new] = sightings.classes[new], sightings.protected[new]
+        seen.classes[new] = -1
 
-    motion.predict(tracks, now.elapsed_s, view, now.step)
-    box_holds = lifecycle.box_holds(tracks, now.camera, now.max_age_s, view is not None)
-    expected = expect(tracks, box_holds, seen.size_wh, projection)
-    old = slice(len(known))
-    links = associate(sightings, given_ids, tracks[old], expected[old], now.elapsed_s)
+    seen.hits += 1
+    motion.correct(seen, sightings, now.view is not None)
+    evidence.observe(tracks, seen, sightings, now.elapsed_s)
+    np.copyto(seen.distance_m, sightings.distance_m, where=sightings.distance_m > 0)
+    seen.camera[:] = now.camera
+    seen.unseen_s[:] = seen.missed_s[:] = seen.empty_s[:] = seen.twin_s[:] = 0
+    if given_ids is not None:
+        seen.given_id[:] = given_ids
+
+    ended = lifecycle.refuted(tracks)
+    if now.view and now.keyframe_s:
+        clouds = store.clouds[slots[:count]]
+        surfaces = frame.surfaces and frame.surfaces[sightings.leaders]
+        places.observe(seen, clouds, sightings, surfaces, now.view)
+        store.clouds.put(slots[:count], clouds)
+        places.note_empty_places(tracks[count:], now.keyframe_s)
+        pairs = _among(links.pairs, missed)
+        twins = places.merge_twins(seen, tracks[count:], pairs, now.elapsed_s, now.keyframe_s)
+        ended[count + twins] = True
+    return Step(tracks, seen, slots, ended, links.continuity)
+
+
+def _link(
+    store: Store,
+    frame: Observations,
+    sightings: Sightings,
+    given_ids: np.ndarray | None,
+    now: Moment,
+) -> tuple[np.ndarray, Links]:
+    """Move on the tracks that the frame may show. Returns their rows, and the links to them."""
+    known = _candidates(store.tracks, now)
+    tracks = store.tracks[known]
+    motion.predict(tracks, now.elapsed_s, now.view, now.step)
+    if now.view and now.keyframe_s:
+        prediction.project(tracks, Projection.of(store.clouds[known], tracks.placed, now.view))
+    prediction.expect(tracks, frame.size_wh)
+    links = associate(sightings, given_ids, tracks, now.elapsed_s)
     if links.shift is not None:
         motion.shift(tracks, links.shift)
-
-    rows = np.full(len(sightings), -1)
-    rows[links.sightings] = links.tracks
-    if len(new := (rows < 0).nonzero()[0]):
-        rows[new] = born = np.arange(len(known), len(known) + len(new))
-        tracks.number[born], tracks.classes[born] = new_numbers(len(new)), -1
-        tracks.label[born], tracks.protected[born] = (
-            sightings.classes[new],
-            sightings.protected[new],
-        )
-        tracks.novelty[born] = len(known) > 0
-    tracks.hits[rows] += 1
-    motion.correct(tracks, rows, sightings, box_holds[rows], view is not None)
-    evidence.observe(tracks, rows, sightings, expected, now.elapsed_s)
-    if view and clouds and projection:
-        surfaces = seen.surfaces and seen.surfaces[sightings.leaders]
-        places.observe(tracks, clouds, projection, rows, sightings, surfaces, view)
-        store.clouds.put(slots, clouds)
-    measured = sightings.distance_m > 0
-    tracks.camera[rows], tracks.distance_m[rows[measured]] = (
-        now.camera,
-        sightings.distance_m[measured],
-    )
-    tracks.unseen_s[rows] = tracks.missed_s[rows] = 0
-    if given_ids is not None:
-        tracks.given_id[rows] = given_ids
-
-    ended = lifecycle.refuted(tracks) & (tracks.number != 0)
-    if view:
-        places.note_empty_places(tracks, expected, now.elapsed_s)
-        ended[places.merge_twins(tracks, links, now.elapsed_s)] = True
-    return Step(tracks, slots, rows, ended, expected, links)
+    store.tracks.put(known, tracks)
+    return known, links
 
 
 def _candidates(store: Tracks, now: Moment) -> np.ndarray:
-    wanted = lifecycle.box_holds(store, now.camera, now.max_age_s, now.view is not None)
-    if now.view:
-        wanted[places.in_view(store, now.view)] = True
-    rows = wanted.nonzero()[0]
+    store.holds[:] = lifecycle.box_holds(store, now.camera, now.max_age_s, now.view is not None)
+    if not now.view or now.keyframe_s:
+        store.projected[:] = False
+    if now.view and now.keyframe_s:
+        store.projected[places.in_view(store, now.view)] = True
+    rows = (store.holds | store.projected).nonzero()[0]
     if len(rows) > MAX_CANDIDATES:
-        rows = rows[np.argsort(-store.score[rows])[:MAX_CANDIDATES]]
-    return rows
+        rows = rows[np.argsort(-store.score[rows])]
+        store.projected[rows[MAX_CANDIDATES:]] = False
+    return rows[:MAX_CANDIDATES]
+
+
+def _others(count: int, rows: np.ndarray) -> np.ndarray:
+    """Return the numbers under `count` that are not among `rows`, which may hold -1."""
+    absent = np.ones(count + 1, bool)
+    absent[rows] = False
+    return absent[:-1].nonzero()[0]
+
+
+def _among(pairs: Pairs, tracks: np.ndarray) -> Pairs:
+    """Keep the pairs of some tracks, given in rising order, and count among those."""
+    kept = np.isin(pairs.tracks, tracks)
+    return Pairs(pairs.sightings[kept], tracks.searchsorted(pairs.tracks[kept]), pairs.fit[kept])

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ctx_perception.core import geometry
-from ctx_perception.core.view import View, inverse
+from ctx_perception.core.view import View, inverse, separation
 from ctx_perception.tracking.given_ids import GivenIds
+from ctx_perception.tracking.motion import move_with_camera
 from ctx_perception.tracking.opinions import Past
-from ctx_perception.tracking.prediction import move_with_camera
 from ctx_perception.tracking.sightings import Sightings
 
 USUAL_STEP_S = 1 / 15  # for stamps that do not advance
@@ -64,9 +64,8 @@ class Stream:
         if self.pose is None or view.pose is None or not self.sightings or not sightings:
             return None
         step = inverse(self.pose) @ view.pose
-        change = inverse(self.step) @ step
-        turn = np.arccos(np.clip((np.trace(change[:3, :3]) - 1) / 2, -1, 1))
-        if np.linalg.norm(change[:3, 3]) < ABRUPT_M and turn < ABRUPT_RAD:
+        metres, radians = separation(self.step, step)
+        if metres < ABRUPT_M and radians < ABRUPT_RAD:
             return None
         last, stakes = self.sightings, sightings.scores**2
         same = sightings.classes[:, None] == last.classes

@@ -8,6 +8,7 @@ import numpy as np
 from ctx_perception.core.view import View
 from ctx_perception.tracking import evidence, fusion, lifecycle, opinions, places
 from ctx_perception.tracking.history import Coasted, History
+from ctx_perception.tracking.keyframes import Keyframe
 from ctx_perception.tracking.opinions import Snapshot, Votes
 from ctx_perception.tracking.sightings import Observations, Sightings, group
 from ctx_perception.tracking.step import Moment, Step, take_step
@@ -48,6 +49,7 @@ class Tracker:
         self.store, self.world = Store(), ""
         self._streams: dict[str, Stream] = {}  # the most recently heard is last
         self._given_ids: dict[int, str] = {}  # by row of the store
+        self._keyframe: Keyframe | None = None
 
     def ids_of(self, rows: np.ndarray) -> list[str]:
         """Return the ids under which these rows of the store are published."""
@@ -71,7 +73,9 @@ class Tracker:
         sightings = group(seen)
         jumped = view is not None and self._follow_jump(stream, view, sightings)
         max_age_s = max(settings.max_age_s, settings.coast_s, 1.5 * elapsed_s)
-        now = Moment(stream.number, elapsed_s, max_age_s, view, stream.step_to(view, sightings))
+        camera_step = stream.step_to(view, sightings)
+        keyframe_s = self._take_keyframe(stream, view, elapsed_s)
+        now = Moment(stream.number, elapsed_s, max_age_s, view, camera_step, keyframe_s)
         lost = self._age(now)
 
         given = stream.ids.trusted(seen.detections)
@@ -80,21 +84,23 @@ class Tracker:
         step = take_step(self.store, seen, sightings, hashes, now, self._new_numbers)
         tracks, slots = step.tracks, step.slots
         if names is not None:
-            self._given_ids.update(zip(slots[step.rows].tolist(), names, strict=True))
+            self._given_ids.update(zip(slots[: len(names)].tolist(), names, strict=True))
 
         evidence.choose_labels(tracks, settings.second_trust)
         tracks.score[:] = fusion.object_scores(tracks, settings.second_trust)
         was_confirmed = tracks.confirmed.copy()
         tracks.confirmed[:] = lifecycle.confirmed(tracks, settings.score_scale) & ~step.ended
         self.store.tracks.put(slots, tracks)
+        if view and np.count_nonzero(tracks.confirmed > tracks.anchored):
+            self._keyframe = None  # an object is waiting for its first points
         stream.past.add(step.snapshot(seen.stamp_ns, sightings))
 
-        trust = stream.trust(step.links.continuity, view is not None)
+        trust = stream.trust(step.continuity, view is not None)
         history = History(
             *self._by_box(seen, sightings, step, given, trust, settings),
             coasted=self._coasted(step, sightings, settings.coast_s) if settings.coast_s else None,
-            appeared=self.ids_of(slots[tracks.confirmed & ~was_confirmed]),
-            lost=lost + self.ids_of(slots[was_confirmed & ~tracks.confirmed]),
+            appeared=self.ids_of(slots[tracks.confirmed > was_confirmed]),
+            lost=lost + self.ids_of(slots[tracks.confirmed < was_confirmed]),
             pose_jumped=jumped,
         )
         self.store.drop(slots[step.ended])
@@ -124,6 +130,17 @@ class Tracker:
         stays = tracks.placed & (tracks.moving_s <= 0) & (tracks.hits >= lifecycle.MIN_HITS)
         self.store.drop(np.flatnonzero(its & ~stays))
 
+    def _take_keyframe(self, stream: Stream, view: View | None, elapsed_s: float) -> float:
+        """Return the seconds since the last keyframe if this frame is one, and otherwise 0."""
+        last, camera, stamp_ns = self._keyframe, stream.number, stream.stamp_ns
+        if view is None or view.pose is None:
+            self._keyframe = None
+            return 0.0
+        if last and last.serves(camera, stamp_ns, view):
+            return 0.0
+        self._keyframe = Keyframe(camera, stamp_ns, view.pose, view.depth is not None)
+        return max((stamp_ns - last.stamp_ns) / 1e9 if last else 0, elapsed_s)
+
     def _follow_jump(self, stream: Stream, view: View, sightings: Sightings) -> bool:
         if (jump := stream.pose_jump(view, sightings)) is None:
             return False
@@ -136,10 +153,12 @@ class Tracker:
         """Let time pass for a camera's tracks. Returns the ids of confirmed ones that it ended."""
         tracks = self.store.tracks
         own = tracks.camera == now.camera
-        tracks.unseen_s += own * np.float32(now.elapsed_s)
-        rows = (own & lifecycle.expired(tracks, now.max_age_s, now.elapsed_s, now.view)).nonzero()[
-            0
-        ]
+        elapsed_s = own * np.float32(now.elapsed_s)
+        tracks.unseen_s += elapsed_s
+        tracks.uncarved_s += elapsed_s
+        expired = own & lifecycle.expired(tracks, now.max_age_s, now.elapsed_s, now.view)
+        if not len(rows := expired.nonzero()[0]):
+            return []
         lost = self.ids_of(rows[tracks.confirmed[rows]])
         self.store.drop(rows)
         return lost
@@ -154,33 +173,32 @@ class Tracker:
         settings: TrackerSettings,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None, np.ndarray]:
         """Return History's fields for each box. One box speaks for each sighting."""
-        tracks, rows, own = step.tracks, step.rows, seen.scores[:, 0]
-        labels = sightings.classes
+        tracks, own, labels = step.seen, seen.scores[:, 0], sightings.classes
         if settings.relabel and trust > 0.5:
-            labels = evidence.labels_of(tracks, rows, sightings)
-        slots = (tracks.classes[rows] == labels[:, None]).argmax(axis=1)
-        speakers = sightings.speakers(labels, step.expected.boxes_xyxy[rows])
+            labels = evidence.labels_of(tracks, sightings)
+        belief = fusion.Belief.of(tracks, labels)
+        speakers = sightings.speakers(labels, tracks.expected_xyxy)
 
         scores, classes = own.copy(), seen.classes[:, 0].copy()
         scores[sightings.rows] *= DUPLICATE_FACTOR
-        scores[speakers], classes[speakers] = fusion.fuse(tracks, rows, slots, sightings), labels
+        scores[speakers], classes[speakers] = fusion.fuse(tracks, belief, sightings), labels
         scores, with_opinions = own + trust * (scores - own), None
         if settings.second_trust is not None:
             with_opinions = scores.copy()
             with_opinions[speakers] = fusion.with_opinions(
-                scores[speakers], tracks, rows, slots, trust * settings.second_trust
+                scores[speakers], tracks, belief, trust * settings.second_trust
             )
 
         speaker_of, numbers = np.arange(len(own)), np.zeros(len(own), np.int64)
         speaker_of[sightings.rows] = speakers[sightings.sighting_of]
-        numbers[speakers] = tracks.number[rows]
+        numbers[speakers] = tracks.number
         numbers[numbers == 0] = self._new_numbers(len(own) - len(speakers))
         ids = np.array(list(map(str, numbers.tolist())), object)
         ids = ids if given is None else np.where(given == "", ids, given)
         return scores, classes, ids, with_opinions, speaker_of
 
     def _coasted(self, step: Step, sightings: Sightings, coast_s: float) -> Coasted:
-        rows, boxes, scores = lifecycle.coasting(step.tracks, step.expected, sightings, coast_s)
+        rows, boxes, scores = lifecycle.coasting(step.tracks, sightings, coast_s)
         ids = np.array(self.ids_of(step.slots[rows]), object)
         return Coasted(boxes, step.tracks.label[rows], scores, ids)
 

@@ -10,6 +10,17 @@ POINTS = 64
 T = TypeVar("T", bound="Table")
 
 
+class _Column:
+    """Gives a table's field as an array, and leaves it on the table for the next use."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, table: "Table", _: type) -> np.ndarray:
+        column = table.__dict__[self._name] = table.records[self._name]
+        return column
+
+
 class Table:
     """Rows of one NumPy record type. A subclass lists its fields with their types and shapes."""
 
@@ -19,15 +30,11 @@ class Table:
         hints = get_type_hints(cls, include_extras=True)
         columns = [(name, *hint.__metadata__) for name, hint in hints.items() if name != "_dtype"]
         cls._dtype = np.dtype(columns, align=True)
+        for name, *_ in columns:
+            setattr(cls, name, _Column(name))
 
     def __init__(self, records: np.ndarray) -> None:
         self.records = records
-
-    def __getattr__(self, name: str) -> np.ndarray:
-        if name not in (self._dtype.fields or ()):
-            raise AttributeError(name)
-        column = self.__dict__[name] = self.records[name]
-        return column
 
     @classmethod
     def blank(cls: type[T], count: int) -> T:
@@ -68,6 +75,20 @@ class Tracks(Table):
     missed_s: Annotated[np.ndarray, np.float32]  # the part of that in which it was in view
     hits: Annotated[np.ndarray, np.float32]  # sightings so far
 
+    # In the image in hand, before its boxes were seen. A box that is not expected has no area.
+    holds: Annotated[np.ndarray, bool]  # `box_xyxy` is in this image, and recent
+    expected_xyxy: Annotated[np.ndarray, np.float32, 4]  # that box, or else the projected one
+    expected_m: Annotated[np.ndarray, np.float32]  # its distance; 0 if unknown
+    visibility: Annotated[np.ndarray, np.float32]  # how much of it the detector has a fair view of
+
+    # Its points, as the last keyframe showed them. These hold only while it is `projected`.
+    projected: Annotated[np.ndarray, bool]
+    projected_xyxy: Annotated[np.ndarray, np.float32, 4]  # around the visible ones, moved on since
+    projected_m: Annotated[np.ndarray, np.float32]
+    shown: Annotated[np.ndarray, np.float32]  # the fraction of them that is in fair view
+    gone: Annotated[np.ndarray, np.float32]  # that the depth image sees past
+    there: Annotated[np.ndarray, np.float32]  # that the depth image finds
+
     # Evidence: the mean score of each class, over the frames in which it was in view.
     classes: Annotated[np.ndarray, np.int64, CLASS_SLOTS]
     fast: Annotated[np.ndarray, np.float32, CLASS_SLOTS]
@@ -92,7 +113,8 @@ class Tracks(Table):
     radius_m: Annotated[np.ndarray, np.float32]
     distance_m: Annotated[np.ndarray, np.float32]  # from the camera when last seen; 0 if unknown
     range_m: Annotated[np.ndarray, np.float32]  # the farthest that it has been seen from
-    seen_from: Annotated[np.ndarray, np.float32, 3]  # the camera's position when last seen
+    uncarved_s: Annotated[np.ndarray, np.float32]  # since its last sighting in a keyframe
+    seen_from: Annotated[np.ndarray, np.float32, 3]  # the camera's position then
     last_point: Annotated[np.ndarray, np.float32, 3]  # the middle of its last whole sighting
     travel: Annotated[np.ndarray, np.float32, 3]  # how that has moved lately
     slack_m: Annotated[np.ndarray, np.float32]  # how much of that the camera's own travel explains
