@@ -29,7 +29,7 @@ def iou(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
 
 
 def iou_of(common: np.ndarray, area: np.ndarray, other_area: np.ndarray) -> np.ndarray:
-    return common / np.maximum(area + other_area - common, _TINY)
+    return common / (np.maximum(area, _TINY) + other_area - common)
 
 
 def inside_fraction(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:

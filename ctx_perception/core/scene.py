@@ -44,9 +44,9 @@ class Scene:
         rows = strongest_first(upright, classes, scores)
         rows = rows[classes[rows, 0] >= 0][:MAX_SCENE_BOXES]
         return cls(
-            upright[rows].astype(np.float32),
-            classes[rows],
-            scores[rows].astype(np.float32),
+            upright.take(rows, 0).astype(np.float32),
+            classes.take(rows, 0),
+            scores.take(rows, 0).astype(np.float32),
             rows,
             size_wh,
             None if detections.angles is None else detections[rows],
@@ -74,8 +74,8 @@ class Scene:
 
 def strongest_first(boxes_xyxy: np.ndarray, classes: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Return the rows by best score. Ties are settled by the boxes, never by their order."""
-    rows = np.argsort(-scores[:, 0])
+    rows = (-scores[:, 0]).argsort()
     best = scores[rows, 0]
-    if (best[1:] == best[:-1]).any():
+    if np.count_nonzero(best[1:] == best[:-1]):
         return np.lexsort((*scores.T, *classes.T, *boxes_xyxy.T, -scores[:, 0]))
     return rows

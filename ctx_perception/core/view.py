@@ -73,14 +73,15 @@ class View:
 
     def _read(self, pixels: np.ndarray) -> np.ndarray:
         assert self.depth is not None
-        height, width = self.depth.shape
-        inside = self.contains(pixels)
+        (height, width), inside = self.depth.shape, self.contains(pixels)
         cells = pixels * (np.array([[width], [height]], np.float32) / self.size)
-        cells = (cells * inside[..., None, :]).astype(np.int32)
+        cells = (cells * inside[..., None, :]).astype(np.intp)
         values = self.depth.take(cells[..., 1, :] * width + cells[..., 0, :], mode="clip")
-        metres = values * np.float32(1e-3) if values.dtype.kind in "ui" else values
-        usable = inside & (metres > MIN_DEPTH_M) & (metres < MAX_DEPTH_M)
-        return np.where(usable, metres, 0).astype(np.float32, copy=False)
+        if values.dtype.kind == "f":
+            metres = np.fmin(np.fmax(values, 0), MAX_DEPTH_M).astype(np.float32)
+        else:
+            metres = values.astype(np.float32) * 1e-3
+        return metres * (inside & (metres > MIN_DEPTH_M) & (metres < MAX_DEPTH_M))
 
 
 def transform(pose: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -89,9 +90,8 @@ def transform(pose: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def inverse(pose: np.ndarray) -> np.ndarray:
-    (a, b, c, x), (d, e, f, y), (g, h, i, z), last = pose.tolist()
-    rows = (a, d, g), (b, e, h), (c, f, i)
-    return np.array([*((p, q, r, -p * x - q * y - r * z) for p, q, r in rows), last], float)
+    *axes, (x, y, z) = pose[:3].T.tolist()
+    return np.array([*((a, b, c, -a * x - b * y - c * z) for a, b, c in axes), (0, 0, 0, 1.0)])
 
 
 def separation(pose: np.ndarray, other: np.ndarray) -> tuple[float, float]:

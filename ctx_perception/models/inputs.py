@@ -149,7 +149,7 @@ class Candidates:
         areas = scene.turned.paired_areas(boxes, scene.turned, near) if scene.turned else None
         geometry = pair_geometry(Pairs(corners[:, :, None], corners.take(near, 1), areas))
         if len(box) > len(scene):
-            near, geometry = near[box], geometry.take(box, 1)
+            near, geometry = near.take(box, 0), geometry.take(box, 1)
         score_by_class = np.zeros((len(scene), class_count + 1), np.float32)
         score_by_class[boxes, scene.classes] = scene.scores
         own = _own_features(scene, box, column)
@@ -162,7 +162,7 @@ class Candidates:
             box=self.box[rows],
             column=self.column[rows],
             classes=self.classes[rows],
-            near=self.near[rows],
+            near=self.near.take(rows, 0),
             own=self.own.take(rows, 1),
             geometry=self.geometry.take(rows, 1),
         )
@@ -214,7 +214,7 @@ def _own_features(scene: Scene, box: np.ndarray, column: np.ndarray) -> np.ndarr
     own[: Own.SCORE] = logit(own[Own.SCORE : Own.TOTAL_SCORE + 1]) / LOGIT_SCALE
     own[Own.RIVAL_LOGIT] = np.maximum(own[Own.RIVAL_LOGIT], -7 / LOGIT_SCALE)
     own[Own.RIVAL_FRACTION] = own[Own.RIVAL_SCORE] / (score + own[Own.RIVAL_SCORE] + 1e-6)
-    own[Own.ASPECT :] = box_shapes(scene.boxes_xyxy[box], scene.size_wh)
+    own[Own.ASPECT :] = box_shapes(scene.boxes_xyxy.take(box, 0), scene.size_wh)
     return own
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 MIN_BOXES = 4  # different ones, that must show it
 MAX_CAMERAS = 64
+_OUTSIDE = 1.05  # of the image's side
 _EDGE_PX, _CELL_PX = 0.75, 24
 
 
@@ -30,13 +31,15 @@ class BoxPixels:
             self._cameras.clear()
         signs = self._cameras.setdefault((camera, size_wh), _Signs())
         if len(boxes_xyxy) and len(signs.outside) < MIN_BOXES:
-            middles = (boxes_xyxy[:, :2] + boxes_xyxy[:, 2:]) / 2
-            signs.outside |= _cells(boxes_xyxy[(middles > np.multiply(size_wh, 1.05)).any(axis=1)])
-            if (right := float(boxes_xyxy[:, 2].max())) > signs.right + _EDGE_PX:
+            _, _, right, bottom = boxes_xyxy.max(axis=0).tolist()
+            if right > size_wh[0] * _OUTSIDE or bottom > size_wh[1] * _OUTSIDE:
+                middles = (boxes_xyxy[:, :2] + boxes_xyxy[:, 2:]) / 2
+                outside = (middles > np.multiply(size_wh, _OUTSIDE)).any(axis=1)
+                signs.outside |= _cells(boxes_xyxy[outside])
+            if right > signs.right + _EDGE_PX:
                 signs.right, signs.at_right = right, set()
-            is_edge = (signs.right + _EDGE_PX) % 32 < 2 * _EDGE_PX and signs.right < 0.9 * size_wh[
-                0
-            ]
+            on_grid = (signs.right + _EDGE_PX) % 32 < 2 * _EDGE_PX
+            is_edge = on_grid and signs.right < 0.9 * size_wh[0]
             if is_edge and len(signs.at_right) < MIN_BOXES:
                 signs.at_right |= _cells(boxes_xyxy[boxes_xyxy[:, 2] > signs.right - _EDGE_PX])
         return max(len(signs.outside), len(signs.at_right)) >= MIN_BOXES

@@ -52,11 +52,14 @@ class Boxes:
 
     def with_scores(self, stage: Stage, scores: np.ndarray) -> "Boxes":
         """Take (N, H) new scores, and sort the hypotheses by them."""
-        tables = self.labels, scores, self.classes, self.columns
+        tables: tuple[np.ndarray, ...] = self.labels, scores, self.classes, self.columns
         if scores.shape[1] > 1 and (scores[:, 1:] > scores[:, :-1]).any():
-            order = np.arange(len(self))[:, None], np.argsort(-scores, axis=1, kind="stable")
-            tables = self.labels[order], scores[order], self.classes[order], self.columns[order]
-        return Boxes(self.raw, *tables, self.ids, self.after | {stage: tables[1][:, 0]})
+            starts = np.arange(0, scores.size, scores.shape[1])[:, None]
+            order = starts + np.argsort(-scores, axis=1, kind="stable")
+            tables = tuple(table.take(order) for table in tables)
+        labels, scores, classes, columns = tables
+        after = self.after | {stage: scores[:, 0]}
+        return Boxes(self.raw, labels, scores, classes, columns, self.ids, after)
 
     def with_best_scores(self, stage: Stage, best: np.ndarray) -> "Boxes":
         """Take (N,) new scores for the labels. The other hypotheses fall with them, never rise."""

@@ -33,7 +33,7 @@ def with_usable_size(frame: Frame, notes: list[Note]) -> Frame:
 
 
 def view_of(frame: Frame, pixels: BoxPixels, notes: list[Note]) -> View | None:
-    """Return what places the frame's boxes in space, if it can be trusted to."""
+    """Return what places the boxes of a frame `with_usable_size` in space, if it can be trusted."""
     camera, depth = frame.intrinsics, frame.depth
     if depth is None and frame.pose is None:
         return None
@@ -42,7 +42,7 @@ def view_of(frame: Frame, pixels: BoxPixels, notes: list[Note]) -> View | None:
         return None
     size_wh = frame.size_wh or camera.size_wh
     foreign = pixels.are_foreign(frame.detections.boxes_xyxy, frame.camera, size_wh)
-    if foreign or not fits(frame.detections, size_wh):
+    if foreign or not (frame.size_wh or fits(frame.detections, size_wh)):
         notes[:] = [note for note in notes if note.kind != NoteKind.BOXES_DO_NOT_FIT]
         notes.append(NoteKind.FOREIGN_PIXELS.note(camera=_text(size_wh)))
         return None

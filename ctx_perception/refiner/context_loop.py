@@ -47,7 +47,7 @@ def score_in_context(
     chosen = _relabel(scene, candidates, scores, protected, settings.relabel_below)
     if chosen.max() >= len(scene):
         # The last iteration again, with the new labels and without the hypotheses that lost.
-        rows = np.union1d(np.arange(len(scene)), chosen)
+        rows = np.concatenate((np.arange(len(scene)), np.sort(chosen[chosen >= len(scene)])))
         candidates, chosen = candidates[rows], rows.searchsorted(chosen)
         feed = inputs(candidates, chosen) | {"context": context[rows]}
         scores, _, effects, fit_effects = model.run(feed)

@@ -269,6 +269,7 @@ class Refiner:
             boxes.raw,
             boxes.classes,
             boxes.scores,
+            boxes.after[Stage.DETECTOR],
             self._classes.protected,
             frame.stamp_ns,
             frame.camera,

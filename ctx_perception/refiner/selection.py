@@ -47,7 +47,7 @@ def published(
     """
     raw, rows = boxes.raw, kept.nonzero()[0]
     corners, labels, scores, ids, columns = (
-        table[rows]
+        table.take(rows, 0)
         for table in (raw.boxes_xyxy, boxes.labels, boxes.scores, boxes.ids, boxes.columns)
     )
     angles = None if raw.angles is None else raw.angles[rows]

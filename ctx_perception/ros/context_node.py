@@ -120,6 +120,7 @@ class ContextNode(AssemblingNode):
 
     def _add_depth(self, data: bytes, kind: type) -> None:
         self.assembler.spatial.add_depth(stamped_depth(data, kind is CompressedImage))
+        self._read_transforms()  # while the detector works, so that the frame waits for few
 
     def _add_transforms(self, static: bool, data: bytes, kind: type) -> None:
         self._unread_tf.append((static, data))

@@ -48,7 +48,7 @@ def associate(
 
     A given id (S,) decides between the tracks near a sighting. It never links across the image.
     """
-    usual = tracks.slow.max(axis=1) + 1e-4
+    usual = tracks.usual + 1e-4
     preference = usual**STRENGTH_POWER * np.minimum(tracks.hits, 30) ** AGE_POWER
     preference /= 1 + LOST_PENALTY_PER_S * tracks.missed_s
     padding = PADDING_PER_S * min(max(elapsed_s - 0.1, 0), 0.6)
@@ -61,14 +61,14 @@ def associate(
         if np.count_nonzero(tracks.projected):
             projected = tracks.projected_xyxy * tracks.projected[:, None]
             overlaps = np.maximum(overlaps, geometry.iou(boxes_xyxy, projected))
-        rows, columns = np.divmod((overlaps > least).ravel().nonzero()[0], len(tracks))
-        overlap, scores = overlaps[rows, columns], sightings.scores[rows]
+        rows, columns = np.divmod(cells := (overlaps > least).ravel().nonzero()[0], len(tracks))
+        overlap, scores = overlaps.take(cells), sightings.scores[rows]
         likeness = _likeness(sightings, tracks, rows, columns)
         needed = MIN_IOU_UNLIKE - (MIN_IOU_UNLIKE - MIN_IOU) * likeness
         needed += _incompatible(sightings, tracks, rows, columns)
         needed += FAINT_IOU * np.maximum(1 - scores / usual[columns], 0) * ~tracks.anchored[columns]
         priority = (scores + 1e-4) ** SCORE_POWER * preference[columns]
-        priority *= _level(boxes_xyxy[rows], tracks.expected_xyxy[columns])
+        priority *= _level(boxes_xyxy.take(rows, 0), tracks.expected_xyxy.take(columns, 0))
         if given_ids is not None:
             named = (given_ids[rows] == tracks.given_id[columns]) & (given_ids[rows] != 0)
             needed[named] = GIVEN_ID_IOU
@@ -98,9 +98,9 @@ def _likeness(
     sightings: Sightings, tracks: Tracks, rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
     """For each pair, the Bhattacharyya coefficient of the two sides' scores over classes."""
-    ours = sightings.by_class[rows[..., None], tracks.classes[columns]]
+    ours = sightings.by_class[rows[..., None], tracks.classes.take(columns, 0)]
     totals = sightings.by_class.sum(axis=1)[rows] * tracks.slow.sum(axis=1)[columns]
-    return np.sqrt(ours * tracks.slow[columns]).sum(axis=-1) / np.sqrt(totals + 1e-18)
+    return np.sqrt(ours * tracks.slow.take(columns, 0)).sum(axis=-1) / np.sqrt(totals + 1e-18)
 
 
 def _incompatible(
@@ -131,7 +131,8 @@ def _padded(boxes_xyxy: np.ndarray, fraction: float) -> np.ndarray:
 
 def _assign(pairs: Pairs, priority: np.ndarray) -> np.ndarray:
     """Return the pairs that are linked: greedily, from the highest fit times priority down."""
-    order = (pairs.fit * -priority).argsort(kind="stable")[: np.count_nonzero(pairs.fit > 0)]
+    order = (pairs.fit > 0).nonzero()[0]
+    order = order[(pairs.fit * -priority)[order].argsort(kind="stable")]
     by_sighting: dict[int, int] = {}
     taken = set()
     rows, columns = pairs.sightings[order].tolist(), pairs.tracks[order].tolist()

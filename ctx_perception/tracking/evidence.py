@@ -68,6 +68,7 @@ def _accumulate(
         weight[:] = weight * np.exp2(in_view_s / -half_life) + in_view_s
         gain = in_view_s / (weight + 1e-9)
         mean += (scores - mean) * gain[:, None]
+    tracks.usual[:] = tracks.slow.max(axis=1)
     tracks.presence += (sighted - tracks.presence) * gain
 
 

@@ -61,7 +61,7 @@ def correct(seen: Tracks, sightings: Sightings, posed: bool) -> None:
     since, holds = seen.unseen_s + 1e-3, seen.holds[:, None]
     residual = (sightings.boxes_xyxy - seen.box_xyxy) * holds
     # A box much fainter than usual is often of a part of its object, or of two objects.
-    trusted_s = since * np.minimum(sightings.scores / (seen.slow.max(axis=1) + 1e-6), 1) ** 2
+    trusted_s = since * np.minimum(sightings.scores / (seen.usual + 1e-6), 1) ** 2
     gain = 1 - np.exp2(trusted_s * (-1 / VELOCITY_HALF_LIFE_S))
     gain = np.maximum(gain, np.minimum(2 / seen.hits, 1)) / np.maximum(since, 1 / 60)
     if posed:

@@ -48,7 +48,7 @@ def observe(
     assert view.pose is not None
     boxes, measured = sightings.boxes_xyxy, sightings.distance_m > 0
     # A faint box on a well-known object is often only a part of it, or more than it.
-    weight = np.clip(sightings.scores / (seen.slow.max(axis=1) + 1e-6), MIN_CARVING_WEIGHT, 1)
+    weight = np.clip(sightings.scores / (seen.usual + 1e-6), MIN_CARVING_WEIGHT, 1)
     shown = Projection.of(clouds, seen.placed, view)
     points.carve(clouds, shown.visible, points.in_boxes(shown.pixels, boxes) & ~shown.gone, weight)
 
@@ -118,7 +118,7 @@ def merge_twins(
     due = (missed.twin_s[rows] > MERGE_AFTER_S) & (seen.moving_s[rivals] <= 0)
     for gone, stays in zip(rows[due].tolist(), rivals[due].tolist(), strict=True):
         # The id that users have seen the most of lives on.
-        if missed.hits[gone] * missed.slow[gone].max() > seen.hits[stays] * seen.slow[stays].max():
+        if missed.hits[gone] * missed.usual[gone] > seen.hits[stays] * seen.usual[stays]:
             for ours, theirs in ((seen.number, missed.number), (seen.confirmed, missed.confirmed)):
                 ours[stays], theirs[gone] = theirs[gone], ours[stays]
         seen.hits[stays] += missed.hits[gone]

@@ -24,6 +24,7 @@ class Observations:
     Attributes:
         detections: For their corners, angles and given ids.
         classes, scores: (N, H) best first. Classes are indices under `len(protected)`, or -1.
+        raw_scores: (N,) the detector's own best.
         protected: A bool for each class, and a last one for -1.
         camera: Names the stream.
         world: Names the world that the view's pose is in.
@@ -32,6 +33,7 @@ class Observations:
     detections: Detections
     classes: np.ndarray
     scores: np.ndarray
+    raw_scores: np.ndarray
     protected: np.ndarray
     stamp_ns: int
     camera: str
@@ -79,7 +81,7 @@ class Sightings:
         speakers = self.leaders.copy()
         if len(self.rows) > len(speakers):
             members, of = self.members, self.sighting_of
-            overlap = geometry.paired_iou(members.boxes_xyxy, expected_xyxy[of], False)
+            overlap = geometry.paired_iou(members.boxes_xyxy, expected_xyxy.take(of, 0), False)
             merit = members.scores * (overlap + 0.05) ** SPEAKER_IOU_POWER
             merit[members.classes != classes[of]] *= SPEAKER_OTHER_CLASS
             order = merit.argsort(kind="stable")
@@ -91,9 +93,9 @@ def group(seen: Observations) -> Sightings:
     detections, class_count = seen.detections, len(seen.protected)
     upright = detections.upright_xyxy.astype(np.float32)
     rows = strongest_first(upright, seen.classes, seen.scores)[:MAX_TRACKED_BOXES]
-    classes, scores = seen.classes[rows], seen.scores[rows].astype(np.float32)
-    members = Members(upright[rows], classes[:, 0], scores[:, 0])
-    protected, raw_scores = seen.protected[members.classes], detections.best_scores[rows]
+    classes, scores = seen.classes.take(rows, 0), seen.scores.take(rows, 0).astype(np.float32)
+    members = Members(upright.take(rows, 0), classes[:, 0], scores[:, 0])
+    protected, raw_scores = seen.protected[members.classes], seen.raw_scores[rows]
     if detections.angles is None:
         overlap = geometry.iou(members.boxes_xyxy, members.boxes_xyxy)
     else:
@@ -110,7 +112,7 @@ def group(seen: Observations) -> Sightings:
         members,
         sighting_of,
         leader_rows,
-        members.boxes_xyxy[leaders],
+        members.boxes_xyxy.take(leaders, 0),
         members.classes[leaders],
         members.scores[leaders],
         raw_scores[leaders],

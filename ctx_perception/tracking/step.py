@@ -55,12 +55,12 @@ class Step:
         tracks, count = self.tracks, len(sightings)
         boxes, visibility = tracks.expected_xyxy.copy(), tracks.visibility.copy()
         boxes[:count], visibility[:count] = sightings.boxes_xyxy, 1
-        scores, raw_scores = tracks.slow.max(axis=1), np.zeros(len(tracks))
+        scores, raw_scores = tracks.usual.copy(), np.zeros(len(tracks))
         scores[count:] *= MISSED_BID
         raw_scores[:count] = sightings.raw_scores
         columns = boxes, tracks.label, scores, raw_scores, tracks.number, visibility
         shown = visibility.nonzero()[0]
-        return Snapshot(stamp_ns, *[column[shown] for column in columns])
+        return Snapshot(stamp_ns, *[column.take(shown, 0) for column in columns])
 
 
 def take_step(
@@ -150,5 +150,6 @@ def _others(count: int, rows: np.ndarray) -> np.ndarray:
 
 def _among(pairs: Pairs, tracks: np.ndarray) -> Pairs:
     """Keep the pairs of some tracks, given in rising order, and count among those."""
-    kept = np.isin(pairs.tracks, tracks)
-    return Pairs(pairs.sightings[kept], tracks.searchsorted(pairs.tracks[kept]), pairs.fit[kept])
+    before = tracks.searchsorted(pairs.tracks)
+    kept = tracks.searchsorted(pairs.tracks, "right") > before
+    return Pairs(pairs.sightings[kept], before[kept], pairs.fit[kept])

@@ -62,7 +62,7 @@ class Surfaces:
     truncated: np.ndarray
 
     def __getitem__(self, rows: np.ndarray) -> "Surfaces":
-        return Surfaces(*(column[rows] for column in vars(self).values()))
+        return Surfaces(*(column.take(rows, 0) for column in vars(self).values()))
 
 
 def sample_pixels(boxes_xyxy: np.ndarray, pattern: np.ndarray = LATTICE) -> np.ndarray:
@@ -121,8 +121,8 @@ def _histograms(readings: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, 
 
     The bins span the frame's readings, and each also counts most of its two neighbours.
     """
-    nearest = np.minimum.reduce(readings, None, initial=MAX_DEPTH_M, where=readings > 0)
-    bins = (np.log(np.maximum(readings, nearest) / MIN_DEPTH_M) / BIN).astype(np.int64)
+    nearest = readings[readings > 0].min(initial=MAX_DEPTH_M)
+    bins = (np.log(readings.clip(nearest, MAX_DEPTH_M) / MIN_DEPTH_M) / BIN).astype(np.int64)
     bins -= bins.min(initial=_BINS) - 2
     count, width = len(bins), int(bins.max(initial=0)) + 3
     cells = bins + (np.arange(count)[:, None] + count * _IN_RING) * width

@@ -93,6 +93,7 @@ class Tracks(Table):
     classes: Annotated[np.ndarray, np.int64, CLASS_SLOTS]
     fast: Annotated[np.ndarray, np.float32, CLASS_SLOTS]
     slow: Annotated[np.ndarray, np.float32, CLASS_SLOTS]
+    usual: Annotated[np.ndarray, np.float32]  # the highest of `slow`
     second: Annotated[np.ndarray, np.float32, CLASS_SLOTS]  # its support in second opinions
     opinions: Annotated[np.ndarray, np.float32]  # how many of those, fading
     novelty: Annotated[np.ndarray, np.float32]  # 1 when it appears in a running stream, fading
