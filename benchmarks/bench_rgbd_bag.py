@@ -26,7 +26,10 @@ SIZES_M = {"book": (0.17, 0.24), "bottle": (0.08, 0.26), "vase": (0.16, 0.3), "t
 
 
 def drive(seconds: int) -> Iterator[tuple[Frame, np.ndarray]]:
-    """Yield each frame with its colour image. One box in ten is missed, and two are false."""
+    """Yield each frame with its colour image. One box in ten is missed, and two are false.
+
+    A thing that is more than half out of the image is not detected.
+    """
     random, count = np.random.default_rng(0), int((seconds * SPEED_M_S + 4) * THINGS_PER_M)
     centres = random.uniform((-2, -0.7, 1.8), (seconds * SPEED_M_S + 2, 0.7, 2.6), (count, 3))
     centres = centres[np.argsort(-centres[:, 2])]  # the nearer is drawn over the farther
@@ -35,14 +38,16 @@ def drive(seconds: int) -> Iterator[tuple[Frame, np.ndarray]]:
     corners = np.stack([centres[:, :2] - halves, centres[:, :2] + halves], axis=1)
     for number in range(seconds * RATE_HZ):
         x = number * SPEED_M_S / RATE_HZ
-        near = np.flatnonzero(abs(centres[:, 0] - x) < 0.6 * centres[:, 2])
+        beyond_edge = abs(centres[:, 0] - x) - CAMERA.cx / CAMERA.fx * centres[:, 2]
+        near = np.flatnonzero(beyond_edge < halves[:, 0])
         pixels = (corners[near] - (x, 0)) / centres[near, 2, None, None] * CAMERA.fx
         boxes = np.add(pixels, (CAMERA.cx, CAMERA.cy)).clip(0, CAMERA.size_wh).reshape(-1, 4)
         depth = np.full(np.floor_divide(CAMERA.size_wh, DEPTH_SHRINK)[::-1], 1000 * WALL_M, "u2")
         cells = (boxes / DEPTH_SHRINK).round().astype(int)
         for (left, top, right, bottom), z in zip(cells, centres[near, 2], strict=True):
             depth[top:bottom, left:right] = 1000 * z
-        seen, false = random.random(len(near)) > 0.1, random.uniform(0, 200, (2, 2))
+        seen = (random.random(len(near)) > 0.1) & (beyond_edge[near] < 0)
+        false = random.uniform(0, 200, (2, 2))
         found = Detections(
             np.r_[boxes[seen] + random.normal(0, 0.5, (seen.sum(), 4)), np.c_[false, false + 30]],
             [*labels[near[seen]], *random.choice(list(SIZES_M), 2)],

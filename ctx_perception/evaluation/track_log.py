@@ -9,10 +9,10 @@ from ctx_perception.core.geometry import areas
 from ctx_perception.core.object_map import ObjectMap
 
 _LONGEST_STEP_NS = 10 * 10**9  # a longer one is a pause in the recording
-_PATH_STEP_M = 0.05
+_PATH_STEP_M = 0.1
 
 
-@dataclass
+@dataclass(slots=True)
 class View:
     """A box in a frame that has an image. A larger and surer one has the higher `quality`."""
 
@@ -22,9 +22,12 @@ class View:
     quality: float
 
 
-@dataclass
+@dataclass(slots=True)
 class Track:
-    """One id of one camera, with its latest label and its best view."""
+    """One id of one camera, with its latest label and its best view.
+
+    Most ids of a long recording are false boxes of one frame, so a view is kept from the second.
+    """
 
     recording: str
     world: str
@@ -45,22 +48,22 @@ class TrackLog:
 
     tracks: list[Track] = field(default_factory=list)
     seconds: float = 0.0
-    _places: dict[str, int] = field(default_factory=dict, repr=False)  # in `tracks`
+    _by_camera: dict[str, dict[str, Track]] = field(default_factory=dict, repr=False)
     _stamps: dict[str, int] = field(default_factory=dict, repr=False)
 
     def add(self, recording: str, frame: Frame, stamp_ns: int, published: Detections) -> None:
         step_ns = stamp_ns - self._stamps.get(frame.camera, stamp_ns)
         self._stamps[frame.camera] = stamp_ns
         self.seconds += step_ns / 1e9 if 0 < step_ns <= _LONGEST_STEP_NS else 0
-        boxes = published[published.ids != ""]
+        boxes, known = published[published.ids != ""], self._by_camera.setdefault(frame.camera, {})
         qualities = boxes.best_scores**2 * areas(boxes.boxes_xyxy) ** 0.5
         for key, label, box, quality in zip(
             boxes.ids, boxes.best_labels, boxes.boxes_xyxy, qualities.tolist(), strict=True
         ):
-            place = self._places.setdefault(f"{frame.camera}\n{key}", len(self.tracks))
-            if place == len(self.tracks):
-                self.tracks.append(Track(recording, "", key, label, stamp_ns, stamp_ns))
-            track = self.tracks[place]
+            if (track := known.get(key)) is None:
+                known[key] = Track(recording, frame.world, key, label, stamp_ns, stamp_ns)
+                self.tracks.append(known[key])
+                continue
             track.label, track.world = label, frame.world or track.world
             track.last_ns = max(track.last_ns, stamp_ns)
             if frame.load_image and (track.view is None or quality > track.view.quality):

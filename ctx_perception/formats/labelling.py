@@ -4,7 +4,8 @@ import json
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
@@ -51,36 +52,42 @@ def spaced(frames: Iterable[Frame], seconds: float) -> Iterator[Frame]:
                 yield frame
 
 
+class _Image(msgspec.Struct):
+    id: int
+    file_name: str
+    width: int
+    height: int
+
+
+class _Annotation(msgspec.Struct):
+    id: int
+    image_id: int
+    category_id: int
+    bbox: list[float]
+    area: float
+    iscrowd: int = 0
+    segmentation: tuple[()] = ()
+
+
 class _Draft:
     """A COCO label file, with every field that CVAT's importer insists on."""
 
     def __init__(self, min_score: float, class_name: Callable[[str], str]) -> None:
         self._min_score, self._class_name = min_score, class_name
-        self.images: list[dict[str, Any]] = []
-        self.annotations: list[dict[str, Any]] = []
+        self.images: list[_Image] = []
+        self.annotations: list[_Annotation] = []
         self._ids: dict[str, int] = {}
 
     def add(self, file_name: str, width: int, height: int, detections: Detections) -> None:
-        image_id = len(self.images) + 1
-        self.images.append(
-            {"id": image_id, "file_name": file_name, "width": width, "height": height}
-        )
+        self.images.append(image := _Image(len(self.images) + 1, file_name, width, height))
         sure = detections[detections.best_scores >= self._min_score]
         boxes = sure.boxes_xyxy.clip(0, [width, height] * 2)
         boxes[:, 2:] -= boxes[:, :2]
         for bbox, label in zip(boxes.round(2).tolist(), sure.best_labels, strict=True):
             if area := round(bbox[2] * bbox[3], 2):
-                name = printable(self._class_name(label))
-                annotation = {
-                    "id": len(self.annotations) + 1,
-                    "image_id": image_id,
-                    "category_id": self._ids.setdefault(name, len(self._ids) + 1),
-                    "bbox": bbox,
-                    "area": area,
-                    "iscrowd": 0,
-                    "segmentation": [],
-                }
-                self.annotations.append(annotation)
+                name, number = printable(self._class_name(label)), len(self.annotations) + 1
+                category = self._ids.setdefault(name, len(self._ids) + 1)
+                self.annotations.append(_Annotation(number, image.id, category, bbox, area))
 
     def write_coco(self, folder: Path) -> None:
         coco = {
@@ -92,18 +99,19 @@ class _Draft:
         }
         cvat_labels = [{"name": name, "type": "any", "attributes": []} for name in self._ids]
         for name, content in (("draft.json", coco), ("cvat_labels.json", cvat_labels)):
-            (folder / name).write_text(json.dumps(content, indent=1), "ascii")
+            with (folder / name).open("w", encoding="ascii") as file:
+                json.dump(content, file, indent=1, default=msgspec.structs.asdict)
 
     def write_yolo(self, folder: Path) -> None:
         lines: list[list[str]] = [[] for _ in self.images]
         for item in self.annotations:
-            image, (x, y, w, h) = self.images[item["image_id"] - 1], item["bbox"]
-            sides = [image["width"], image["height"]] * 2
+            image, (x, y, w, h) = self.images[item.image_id - 1], item.bbox
+            sides = [image.width, image.height] * 2
             box = (f"{a / b:.6f}" for a, b in zip((x + w / 2, y + h / 2, w, h), sides, strict=True))
-            lines[item["image_id"] - 1].append(f"{item['category_id'] - 1} {' '.join(box)}\n")
+            lines[item.image_id - 1].append(f"{item.category_id - 1} {' '.join(box)}\n")
         (folder / "labels").mkdir()
         for image, own in zip(self.images, lines, strict=True):
-            (folder / "labels" / image["file_name"]).with_suffix(".txt").write_text("".join(own))
+            (folder / "labels" / image.file_name).with_suffix(".txt").write_text("".join(own))
         names = list(self._ids) or ["object"]
         listed = json.dumps(names, ensure_ascii=False)  # JSON's values are YAML's too
         text = f"train: images\nval: images\nnames: {listed}\n"

@@ -19,6 +19,7 @@ TRAVEL_HALF_LIFE_S = 1.0
 MOVING_M, MOVING_SIZE, MOVING_DISTANCE = 0.3, 0.2, 0.03
 MOVING_FOR_S = 3.0
 MAX_SPEED_M_S = 4.0  # a faster step is the depth of something else
+COUNTED_SPEED_M_S = 1.5  # so that one jump to an occluder's depth makes no mover
 STEADY_SUPPORT = 0.3  # with less of its box at one depth, a distance jumps between surfaces
 MERGE_FIT, MERGE_AFTER_S = 0.2, 0.29
 NUDGE_M = 0.4
@@ -143,7 +144,9 @@ def _note_travel(
     middle = (sightings.boxes_xyxy[:, :2] + sightings.boxes_xyxy[:, 2:]).T / 2
     point, measured = transform(view.pose, view.unproject(middle, distance)).T, distance > 0
     step = point - seen.last_point
-    counts = measured & seen.placed & (since < 1) & (_length(step) < MAX_SPEED_M_S * since)
+    speed = _length(step) / (since + 1e-3)
+    step *= (COUNTED_SPEED_M_S / np.maximum(speed, COUNTED_SPEED_M_S))[:, None]
+    counts = measured & seen.placed & (since < 1) & (speed < MAX_SPEED_M_S)
     counts &= surfaces.support > STEADY_SUPPORT
     # The middle of a box that the image's edge cuts slides over its object as the camera turns.
     sliding, fade = surfaces.truncated & still_there, np.exp2(-since / TRAVEL_HALF_LIFE_S)
