@@ -11,8 +11,11 @@ MAX_RELATED = 100  # of the strongest published boxes
 INSIDE_FRACTION = 0.9
 LARGER = 3.0  # a carrier or container has this many times the area
 LEVEL = 0.75  # the cosine between a level surface's normal and the vertical, at least
+IN_PLANE_M, ABOVE_PLANE_M, MIN_IN_PLANE = 0.06, 0.15, 8
+SURROUND = 0.5  # of an object's width: how far its carrier reaches to either side, and behind it
 # Just in front of a box's foot: its middle and both sides, and one step further down.
 _FOOT = np.array([[0.5, 0.0, 1.0, 0.5], [1.1, 1.1, 1.1, 1.5]], np.float32)
+_USUAL_UP = np.array([0, -0.9, -0.44])  # for a camera that looks a little down
 
 
 def spatial_relations(
@@ -51,26 +54,30 @@ def _stands_on(corners: np.ndarray, surfaces: Surfaces, view: View) -> np.ndarra
     depth = view.depth_at(pixels)
     foot, left, right, before = view.unproject(pixels, depth).transpose(2, 0, 1)
     normals = np.cross(before - foot, right - left)
-    up = (
-        np.array([0, -0.9, -0.44]) if view.pose is None else view.pose[2, :3]
-    )  # or look a little down
+    up = _USUAL_UP if view.pose is None else view.pose[2, :3]
     level = normals @ up > LEVEL * np.linalg.norm(normals, axis=1)
     touches = np.abs(depth[:, 0] - surfaces.distance_m) < 0.8 * surfaces.size_m.max(axis=1) + 0.03
     standing = (depth > 0).all(axis=1) & (surfaces.distance_m > 0) & level & touches
 
     spot = pixels[:, None, :, 0]
     in_box = ((spot > corners[:, :2]) & (spot < corners[:, 2:])).all(axis=2)
+    on = standing[:, None] & in_box & (surfaces.distance_m > 0)
+    item, base = on.nonzero()
+    lattice = sample_pixels(geometry.clipped(corners[base], view.intrinsics.size_wh))
+    away = view.unproject(lattice, surfaces.depth_m[base]) - foot[item, :, None]
+    normal, across = _unit(normals[item]), _unit((right - left)[item])
+    axes = np.stack((across, np.cross(normal, across), normal), axis=1)
+    sideways, onwards, height = (axes @ away).transpose(1, 0, 2)
     # The carrier's own points lie in that plane, as a table's do and a chair's on the floor do not.
-    units = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12)
-    lattice = sample_pixels(geometry.clipped(corners, view.intrinsics.size_wh))
-    points = view.unproject(lattice, surfaces.depth_m)
-    heights = np.einsum("id,jdp->ijp", units, points) - (units * foot).sum(axis=1)[:, None, None]
-    in_plane = ((np.abs(heights) < 0.06) & surfaces.on_object).sum(axis=2)
-    above = ((heights > 0.15) & surfaces.on_object).sum(axis=2)
-    return (
-        standing[:, None]
-        & in_box
-        & (surfaces.distance_m > 0)
-        & (in_plane >= 8)
-        & (in_plane > above)
-    )
+    own = surfaces.on_object[base]
+    in_plane = own & (np.abs(height) < IN_PLANE_M)
+    count, above = in_plane.sum(axis=1), (own & (height > ABOVE_PLANE_M)).sum(axis=1)
+    # A keyboard's box holds the desk around it too, but does not reach around a mouse beside it.
+    reach = np.min([(in_plane * side).max(axis=1) for side in (sideways, -sideways, onwards)], 0)
+    surrounds = reach > SURROUND * surfaces.size_m[item, 0]
+    on[item, base] = (count >= MIN_IN_PLANE) & (count > above) & surrounds
+    return on
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)

@@ -95,6 +95,16 @@ def test_one_frame_says_what_is_on_what(with_pose):
     assert {item for item in found if item[1] == "on"} == {("cup", "on", "dining table")}
 
 
+def test_a_mouse_beside_a_keyboard_is_not_on_it_though_their_boxes_overlap():
+    keyboard = Thing("keyboard", (2.1, 0, 0.76), (0.16, 0.5, 0.02), yaw=0.6)
+    mouse = Thing("mouse", (2.22, -0.24, 0.765), (0.08, 0.06, 0.03))
+    pose = camera((1.3, 0, 1.4))
+    depth, found = shoot([FLOOR, WALL, TABLE, keyboard, mouse], pose)
+    assert found[1].iou(found[2]) > 0
+    on = {item for item in relations(refine(found, depth, pose=pose)) if item[1] == "on"}
+    assert on == {("keyboard", "on", "dining table"), ("mouse", "on", "dining table")}
+
+
 def test_inside_comes_from_boxes_alone_unless_depth_parts_them():
     found = Detections([[100, 100, 500, 400], [200, 150, 260, 250]], ["car", "person"], [0.9, 0.9])
     assert relations(refine(found, None)) == {("person", "inside", "car")}
