@@ -50,7 +50,7 @@ def spatial_relations(
 
 def _stands_on(corners: np.ndarray, surfaces: Surfaces, view: View) -> np.ndarray:
     """Return (N, N): box i touches a level surface, and that surface is of box j's object."""
-    pixels = sample_pixels(corners.astype(np.float32), _FOOT)
+    pixels = np.minimum(sample_pixels(corners.astype(np.float32), _FOOT), view.size - 1)
     depth = view.depth_at(pixels)
     foot, left, right, before = view.unproject(pixels, depth).transpose(2, 0, 1)
     normals = np.cross(before - foot, right - left)

@@ -8,7 +8,7 @@ from ctx_perception.tracking.points import body_points, extent
 from ctx_perception.tracking.tracks import Clouds
 
 MIN_SIDE_M = 0.01
-FLAT_M, BASE_FRACTION = 0.05, 0.15
+FLAT_M, BASE_FRACTION, CARRYING_WIDTH = 0.05, 0.15, 2.5
 CONTACT_M = 0.08  # between an object's underside and the surface that carries it
 CARRIER_AREA = 3.0  # a carrier's footprint is this many times that of what it carries
 SURFACE_POINTS = 4  # of a carrier, at that height and close by
@@ -43,10 +43,10 @@ def fit_bodies(clouds: Clouds) -> Bodies:
     z_low, z_high = extent(z, body)
     # What it stands on is in every one of its boxes too, so the footprint leaves out the lowest.
     raised = body & (z[:, 0] > z_low + BASE_FRACTION * (z_high - z_low))
-    is_flat = (z_high - z_low < FLAT_M) | (
-        4 * raised.sum(axis=1, keepdims=True) < body.sum(axis=1, keepdims=True)
-    )
-    body = np.where(is_flat, body, raised)
+    few_raised = 4 * raised.sum(axis=1, keepdims=True) < body.sum(axis=1, keepdims=True)
+    # But if the lowest reach far beyond the rest, they are the object, and the rest stands on it.
+    carries = _width(clouds, body) > CARRYING_WIDTH * _width(clouds, raised)
+    body = np.where((z_high - z_low < FLAT_M) | few_raised | carries, body, raised)
     cos, sin = np.cos(_YAWS)[:, None], np.sin(_YAWS)[:, None]
     (x_low, x_high), (y_low, y_high) = (
         extent(x * cos + y * sin, body),
@@ -119,6 +119,12 @@ def containers(bodies: Bodies) -> np.ndarray:
         & (bodies.sizes[box].min(axis=1) > 2 * MARGIN_M)
     )
     return _best_of(len(volumes), item[inside], box[inside], -volumes[box[inside]])
+
+
+def _width(clouds: Clouds, chosen: np.ndarray) -> np.ndarray:
+    """Return (T, 1): the diagonal of the chosen points, seen from above."""
+    low, high = extent(clouds.points[:, :2], chosen)
+    return np.linalg.norm(high - low, axis=1, keepdims=True)
 
 
 def _best_of(count: int, items: np.ndarray, others: np.ndarray, merit: np.ndarray) -> np.ndarray:

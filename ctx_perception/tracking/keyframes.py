@@ -19,6 +19,11 @@ class Keyframe(NamedTuple):
     pose: np.ndarray
     had_depth: bool
 
+    @classmethod
+    def of(cls, camera: int, stamp_ns: int, view: View) -> "Keyframe":
+        assert view.pose is not None
+        return cls(camera, stamp_ns, view.pose, view.depth is not None)
+
     def serves(self, camera: int, stamp_ns: int, view: View) -> bool:
         """Whether a later frame can do without its own look at the points."""
         assert view.pose is not None

@@ -1,7 +1,7 @@
 """One frame's work on the tracks that it may show: predict, associate and observe."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,7 +24,9 @@ class Moment:
     camera: Its stream's number.
     view: None unless it has a pose.
     step: The camera's step since its last frame, where that is known.
-    keyframe_s: For a keyframe, the time since the last one. Otherwise 0.
+    keyframe_s: The time since the last keyframe.
+    is_keyframe: It is due to be one.
+    notable_score: A sighting from this score on, if it continues no track, also makes it one.
     """
 
     camera: int
@@ -33,6 +35,8 @@ class Moment:
     view: View | None
     step: np.ndarray | None
     keyframe_s: float
+    is_keyframe: bool
+    notable_score: float
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Step:
     slots: np.ndarray
     ended: np.ndarray
     continuity: float
+    is_keyframe: bool
 
     def snapshot(self, stamp_ns: int, sightings: Sightings) -> Snapshot:
         """The tracks that were seen, and those that should have been."""
@@ -72,7 +77,13 @@ def take_step(
     new_numbers: Callable[[int], np.ndarray],
 ) -> Step:
     """The store's points are brought up to date. Its tracks are left for the caller to put back."""
-    known, links = _link(store, frame, sightings, given_ids, now)
+    known, tracks, links = _link(store, frame, sightings, given_ids, now)
+    newcomers = (links.tracks < 0) & (sightings.scores >= now.notable_score)
+    if now.view and not now.is_keyframe and np.count_nonzero(newcomers):
+        now = replace(now, is_keyframe=True)  # a mapped object may have come into view
+        known, tracks, links = _link(store, frame, sightings, given_ids, now)
+    store.tracks.put(known, tracks)
+
     new, count = (links.tracks < 0).nonzero()[0], len(sightings)
     order = np.concatenate((links.tracks, missed := _others(len(known), links.tracks)))
     if len(new):
@@ -95,7 +106,7 @@ def take_step(
         seen.given_id[:] = given_ids
 
     ended = lifecycle.refuted(tracks)
-    if now.view and now.keyframe_s:
+    if now.view and now.is_keyframe:
         clouds = store.clouds[slots[:count]]
         surfaces = frame.surfaces and frame.surfaces[sightings.leaders]
         places.observe(seen, clouds, sightings, surfaces, now.view)
@@ -104,7 +115,7 @@ def take_step(
         pairs = _among(links.pairs, missed)
         twins = places.merge_twins(seen, tracks[count:], pairs, now.elapsed_s, now.keyframe_s)
         ended[count + twins] = True
-    return Step(tracks, seen, slots, ended, links.continuity)
+    return Step(tracks, seen, slots, ended, links.continuity, now.is_keyframe)
 
 
 def _link(
@@ -113,26 +124,25 @@ def _link(
     sightings: Sightings,
     given_ids: np.ndarray | None,
     now: Moment,
-) -> tuple[np.ndarray, Links]:
-    """Move on the tracks that the frame may show. Returns their rows, and the links to them."""
+) -> tuple[np.ndarray, Tracks, Links]:
+    """Return the rows of the tracks that the frame may show, moved-on copies, and their links."""
     known = _candidates(store.tracks, now)
     tracks = store.tracks[known]
     motion.predict(tracks, now.elapsed_s, now.view, now.step)
-    if now.view and now.keyframe_s:
+    if now.view and now.is_keyframe:
         prediction.project(tracks, Projection.of(store.clouds[known], tracks.placed, now.view))
     prediction.expect(tracks, frame.size_wh)
     links = associate(sightings, given_ids, tracks, now.elapsed_s)
     if links.shift is not None:
         motion.shift(tracks, links.shift)
-    store.tracks.put(known, tracks)
-    return known, links
+    return known, tracks, links
 
 
 def _candidates(store: Tracks, now: Moment) -> np.ndarray:
     store.holds[:] = lifecycle.box_holds(store, now.camera, now.max_age_s, now.view is not None)
-    if not now.view or now.keyframe_s:
+    if not now.view or now.is_keyframe:
         store.projected[:] = False
-    if now.view and now.keyframe_s:
+    if now.view and now.is_keyframe:
         store.projected[places.in_view(store, now.view)] = True
     rows = (store.holds | store.projected).nonzero()[0]
     if len(rows) > MAX_CANDIDATES:

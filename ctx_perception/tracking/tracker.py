@@ -72,10 +72,7 @@ class Tracker:
         view = seen.view if seen.view and seen.view.pose is not None else None
         sightings = group(seen)
         jumped = view is not None and self._follow_jump(stream, view, sightings)
-        max_age_s = max(settings.max_age_s, settings.coast_s, 1.5 * elapsed_s)
-        camera_step = stream.step_to(view, sightings)
-        keyframe_s = self._take_keyframe(stream, view, elapsed_s)
-        now = Moment(stream.number, elapsed_s, max_age_s, view, camera_step, keyframe_s)
+        now = self._moment(stream, elapsed_s, view, stream.step_to(view, sightings), settings)
         lost = self._age(now)
 
         given = stream.ids.trusted(seen.detections)
@@ -83,6 +80,8 @@ class Tracker:
         hashes = None if names is None else np.array(list(map(hash, names)), np.int64)
         step = take_step(self.store, seen, sightings, hashes, now, self._new_numbers)
         tracks, slots = step.tracks, step.slots
+        if view is None or step.is_keyframe:
+            self._keyframe = Keyframe.of(stream.number, seen.stamp_ns, view) if view else None
         if names is not None:
             self._given_ids.update(zip(slots[: len(names)].tolist(), names, strict=True))
 
@@ -91,8 +90,6 @@ class Tracker:
         was_confirmed = tracks.confirmed.copy()
         tracks.confirmed[:] = lifecycle.confirmed(tracks, settings.score_scale) & ~step.ended
         self.store.tracks.put(slots, tracks)
-        if view and np.count_nonzero(tracks.confirmed > tracks.anchored):
-            self._keyframe = None  # an object is waiting for its first points
         stream.past.add(step.snapshot(seen.stamp_ns, sightings))
 
         trust = stream.trust(step.continuity, view is not None)
@@ -130,16 +127,25 @@ class Tracker:
         stays = tracks.placed & (tracks.moving_s <= 0) & (tracks.hits >= lifecycle.MIN_HITS)
         self.store.drop(np.flatnonzero(its & ~stays))
 
-    def _take_keyframe(self, stream: Stream, view: View | None, elapsed_s: float) -> float:
-        """Return the seconds since the last keyframe if this frame is one, and otherwise 0."""
+    def _moment(
+        self,
+        stream: Stream,
+        elapsed_s: float,
+        view: View | None,
+        camera_step: np.ndarray | None,
+        settings: TrackerSettings,
+    ) -> Moment:
         last, camera, stamp_ns = self._keyframe, stream.number, stream.stamp_ns
-        if view is None or view.pose is None:
-            self._keyframe = None
-            return 0.0
-        if last and last.serves(camera, stamp_ns, view):
-            return 0.0
-        self._keyframe = Keyframe(camera, stamp_ns, view.pose, view.depth is not None)
-        return max((stamp_ns - last.stamp_ns) / 1e9 if last else 0, elapsed_s)
+        return Moment(
+            camera,
+            elapsed_s,
+            max(settings.max_age_s, settings.coast_s, 1.5 * elapsed_s),
+            view,
+            camera_step,
+            keyframe_s=max((stamp_ns - last.stamp_ns) / 1e9 if last else 0, elapsed_s),
+            is_keyframe=view is not None and not (last and last.serves(camera, stamp_ns, view)),
+            notable_score=lifecycle.KEEP_SCORE * settings.score_scale,
+        )
 
     def _follow_jump(self, stream: Stream, view: View, sightings: Sightings) -> bool:
         if (jump := stream.pose_jump(view, sightings)) is None:

@@ -49,6 +49,14 @@ def test_size_and_yaw_describe_the_body(robot):
     assert found.position == pytest.approx(couch.centre, abs=0.12)
 
 
+def test_a_table_top_is_not_shrunk_to_what_stands_on_it(robot):
+    top = replace(TABLE, size=(0.9, 0.9, 0.02))
+    crate = Thing("", (2.2, 0, 0.83), (0.3, 0.3, 0.2))
+    robot.look([top, crate], camera((1.9, 0, 1.4)), frames=5)
+    (table,) = robot.objects("dining table")
+    assert min(table.size[:2]) > 0.6
+
+
 def test_what_stands_beside_a_table_or_hangs_over_it_is_not_on_it(robot):
     below = Thing("backpack", (1.65, 0.3, 0.2), (0.25, 0.3, 0.4))
     above = Thing("clock", (2.3, -0.3, 1.2), (0.05, 0.25, 0.25))
@@ -125,6 +133,27 @@ def mislocated(pose):
     """The table and the cup from the usual place, under another pose."""
     depth, found = shoot([FLOOR, WALL, TABLE, CUP], camera())
     return {"things": [], "detections": found, "depth": depth, "pose": pose}
+
+
+def test_a_still_thing_outlives_a_jump_to_its_occluders_depth():
+    robot = Robot(Refiner(), 15)
+    vase = Thing("vase", (2.4, 0, 1), (0.1, 0.1, 0.2))
+    found = robot.look([vase], frames=30).raw
+    screen = Thing("", (1.92, 0, 1.08), (0.05, 0.09, 0.18))
+    robot.look([vase, screen], frames=2, detections=found)
+    robot.look([], AWAY, frames=45)
+    assert len(robot.objects("vase")) == 1
+
+
+@pytest.mark.parametrize("turn_m", [0.02, 0.08, 0.6])
+def test_between_keyframes_an_object_that_comes_into_view_is_recognised(turn_m):
+    robot = Robot(Refiner(), 60)
+    first, ids = id_of(robot.look([TABLE, CUP], frames=10), "cup"), set()
+    robot.look([TABLE, CUP], camera(target=(2.2, -2.4, 0.75)), frames=60)
+    for y in np.arange(-2.4, 0.1, turn_m):
+        found = robot.look([TABLE, CUP], camera(target=(2.2, y, 0.75))).detections
+        ids.update(found.ids[found.best_labels == "cup"])
+    assert ids == {first}
 
 
 def test_two_tracks_of_one_object_merge(robot):
