@@ -2,6 +2,7 @@
 
 The round trip runs from publishing a frame's detections, after its images, until its 3D boxes
 arrive. The CPU time is the whole process's, so it also counts receiving images and writing the map.
+Both are means, since a keyframe costs more than the frames between.
 """
 
 import sys
@@ -27,7 +28,7 @@ from ctx_perception.ros.camera import image_message, make_header
 from ctx_perception.ros.rig import LATCHED, Rig, nominal_camera_info
 from ctx_perception.ros.transport import use_large_segment
 
-CAMERA, WARM_UP, FRAMES = "camera_optical", 15, 60
+CAMERA, WARM_UP, FRAMES = "camera_optical", 15, 200
 PEERS = {"BoT-SORT node": [], "the same without motion compensation": ["--no-cmc"]}
 _LEVEL = (-0.5, 0.5, -0.5, 0.5)  # an optical frame that looks along x
 _OBJECT_MM, _WALL_MM, _SWAY = 2000, 3000, 40
@@ -61,7 +62,7 @@ def scene(size_wh: tuple[int, int], boxes: int) -> Iterator[dict[str, bytes]]:
 
 
 def time_node(peer: list[str] | None, size_wh: tuple[int, int], boxes: int) -> tuple[float, float]:
-    """Return the median round trip and the CPU time of a frame, in milliseconds."""
+    """Return the mean round trip and the CPU time of a frame, in milliseconds."""
     with Rig() as rig:
         info = nominal_camera_info(make_header(0, CAMERA), *size_wh)
         rig.node.create_publisher(CameraInfo, "camera_info", LATCHED).publish(info)
@@ -90,7 +91,7 @@ def time_node(peer: list[str] | None, size_wh: tuple[int, int], boxes: int) -> t
             route.round_trip_ms(next(frames))
         before = sum(process.cpu_times()[:2])
         times = [route.round_trip_ms(next(frames)) for _ in range(FRAMES)]
-        return float(np.median(times)), 1000 * (sum(process.cpu_times()[:2]) - before) / FRAMES
+        return float(np.mean(times)), 1000 * (sum(process.cpu_times()[:2]) - before) / FRAMES
 
 
 def tf_load(hertz: int = 200, seconds: int = 4) -> float:

@@ -1,8 +1,12 @@
-"""A frame with depth and a pose, beside BoT-SORT with its camera-motion compensation."""
+"""A frame with depth and a pose, beside BoT-SORT with its camera-motion compensation.
+
+The times are means, since a keyframe costs more than the frames between.
+"""
 
 from collections.abc import Callable
 from importlib.util import find_spec
 from itertools import count
+from statistics import fmean
 
 import cv2
 import numpy as np
@@ -88,12 +92,20 @@ def measure() -> list[Row]:
             ours = refining(corridor, Refiner(), count(0, STEP_NS))
             what = f"Depth and a pose, {size_wh[0]}x{size_wh[1]}, {boxes} boxes"
             if find_spec("trackers"):
-                times = side_by_side(ours, tracking(corridor), seconds=2)
+                times = side_by_side(ours, tracking(corridor), seconds=2, average=fmean)
                 rows.append(Row(what, *times, "BoT-SORT", note="target: 2x"))
             else:
-                rows.append(Row(what, median_ms(ours), note="install `trackers` for the baseline"))
+                rows.append(
+                    Row(
+                        what,
+                        *side_by_side(ours, average=fmean),
+                        note="install `trackers` for the baseline",
+                    )
+                )
     corridor, large, small = Corridor((640, 480), 20), after_mapping(5000), after_mapping(50)
-    times = side_by_side(refining(corridor, *large), refining(corridor, *small), seconds=2)
+    times = side_by_side(
+        refining(corridor, *large), refining(corridor, *small), seconds=2, average=fmean
+    )
     mapped = len(large[0].object_map().objects)
     rows.append(
         Row(f"A frame with {mapped} mapped objects", *times, "with 50", note="target: 0.67x")

@@ -29,9 +29,12 @@ class Row:
 
 
 def side_by_side(
-    *jobs: Callable[[], object], seconds: float = 1.0, at_least: int = 5
+    *jobs: Callable[[], object],
+    seconds: float = 1.0,
+    at_least: int = 5,
+    average: Callable[[list[float]], float] = statistics.median,
 ) -> list[float]:
-    """Return each job's median in milliseconds, after one untimed call.
+    """Return each job's average in milliseconds, after one untimed call.
 
     The jobs take turns, so that a slow spell of the machine falls on all of them.
     """
@@ -44,7 +47,7 @@ def side_by_side(
             start = time.perf_counter()
             job()
             taken.append(time.perf_counter() - start)
-    return [1000 * statistics.median(taken) for taken in samples]
+    return [1000 * average(taken) for taken in samples]
 
 
 def median_ms(job: Callable[[], object], seconds: float = 1.0, at_least: int = 5) -> float:
