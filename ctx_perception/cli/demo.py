@@ -15,7 +15,7 @@ def demo(
     ] = DEMO_FOLDER,
     detector: Annotated[str, typer.Option(help="The detector to show.")] = DEFAULT_DETECTOR,
 ) -> None:
-    """Detect and refine a few photos, then map a scene with depth. Needs no ROS."""
+    """Detect and refine a few photos, then map two clips with depth. Needs no ROS."""
     from ctx_perception.demo.in_process import run_demo
 
     for changes in run_demo(output, detector):

@@ -1,4 +1,4 @@
-"""The demos: a few photos, before and after context, and a scene with depth."""
+"""The demos: a few photos, before and after context, and two clips with depth."""
 
 from pathlib import Path
 

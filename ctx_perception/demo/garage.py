@@ -1,15 +1,11 @@
 """A garage seen from two places, with real depth: scikit-image's stereo pair from Middlebury."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from skimage import data
 
 from ctx_perception.core.camera import Intrinsics
+from ctx_perception.demo.clips import STANDING_FRAMES, Clip, Shot, looking_down
 
-WORLD = "odom"
-PERIOD_NS = 200_000_000
-_STANDING_FRAMES = 5
 # The calibration that `skimage.data.stereo_motorcycle` documents.
 _FOCAL_PX, _CX, _CY = 994.978, 311.193, 254.877
 _CX_SHIFT_PX, _BASELINE_M = 31.086, 0.193001  # from the left camera to the right
@@ -17,18 +13,8 @@ _CX_SHIFT_PX, _BASELINE_M = 31.086, 0.193001  # from the left camera to the righ
 _HEIGHT_M, _PITCH_RAD = 1.046, 0.246
 
 
-@dataclass(frozen=True)
-class Shot:
-    """What an RGB-D camera gives. The fields are as in `Frame`, and depth is in metres."""
-
-    rgb: np.ndarray
-    depth: np.ndarray
-    intrinsics: Intrinsics
-    pose: np.ndarray
-
-
-def garage_shots() -> list[Shot]:
-    """Return the frames of a camera that stands at the left view, then steps to the right one.
+def garage() -> Clip:
+    """The camera stands at the left view, then steps to the right one.
 
     The world's origin is on the floor, under the left view.
     """
@@ -45,12 +31,7 @@ def garage_shots() -> list[Shot]:
         np.fmin.at(depth, (rows[seen], moved[seen]), distances[seen])
         centre = _CX + side * _CX_SHIFT_PX, _CY
         intrinsics = Intrinsics(_FOCAL_PX, _FOCAL_PX, *centre, (rgb.shape[1], rgb.shape[0]))
-        shots.append(Shot(rgb, depth, intrinsics, _pose(side * _BASELINE_M)))
-    return [shots[0]] * _STANDING_FRAMES + [shots[1]]
-
-
-def _pose(rightwards_m: float) -> np.ndarray:
-    sin, cos = np.sin(_PITCH_RAD), np.cos(_PITCH_RAD)
-    return np.array(
-        [[0, -sin, cos, 0], [-1, 0, 0, -rightwards_m], [0, -cos, -sin, _HEIGHT_M], [0, 0, 0, 1]]
-    )
+        pose = looking_down(_PITCH_RAD, (0, -side * _BASELINE_M, _HEIGHT_M))
+        shots.append(Shot(rgb, depth, intrinsics, pose))
+    title = "With measured depth, after a step to the right"
+    return Clip("garage", [shots[0]] * STANDING_FRAMES + [shots[1]], (title,))

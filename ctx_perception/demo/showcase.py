@@ -1,4 +1,4 @@
-"""The demo's photos, and its account of what context changed in each."""
+"""The demo's photos and clips, and its account of what context changed in each."""
 
 from collections import Counter
 from importlib.resources import files
@@ -10,7 +10,9 @@ from PIL import Image
 
 from ctx_perception.core.object_map import ObjectMap
 from ctx_perception.core.scene_graph import Node, SceneGraph
-from ctx_perception.demo.garage import Shot
+from ctx_perception.demo.clips import Clip
+from ctx_perception.demo.garage import garage
+from ctx_perception.demo.table import table
 from ctx_perception.drawing.annotate import annotate, draw_boxes
 from ctx_perception.drawing.scene import STATE_COLOURS, details, short_id, spatial_relations
 from ctx_perception.drawing.space import draw_from_above, draw_in_view
@@ -21,6 +23,7 @@ from ctx_perception.models.model import Model
 
 # They are installed with scikit-image, whose `data` module credits each one.
 _PHOTOS = ("coffee.png", "astronaut.png", "camera.png")
+_PLAN_WIDTH = 400
 
 
 class Showcase:
@@ -31,6 +34,7 @@ class Showcase:
         self._threshold = Model.load(model_for(detector)).info.detector_threshold
         home = files("skimage") / "data"
         self.photos = {Path(name).stem: read_image(str(home / name)) for name in _PHOTOS}
+        self.clips = [table(), garage()]
 
     def show(self, name: str, graph: SceneGraph) -> str:
         """Write a photo's before-and-after image, and return what changed, in words."""
@@ -47,20 +51,24 @@ class Showcase:
         }
         return self._changes(self.save(name, _side_by_side(panels)), graph)
 
-    def show_map(self, shot: Shot, graph: SceneGraph, object_map: ObjectMap) -> str:
-        """Write the last frame of the garage beside its map, and return both in words."""
-        camera = shot.intrinsics, shot.pose
-        in_view = annotate(draw_in_view(shot.rgb, object_map, *camera), graph, self._threshold)
-        panels = {
-            "With depth and poses, after a step to the right": in_view,
-            "The map, on a 1 m grid": draw_from_above(object_map, *camera, (460, len(shot.rgb))),
-        }
-        lines = [self._changes(self.save("garage", _side_by_side(panels)), graph)]
+    def show_clip(self, clip: Clip, graphs: list[SceneGraph], object_map: ObjectMap) -> str:
+        """Write a clip's last frames beside its map, and return the last and the map in words."""
+        panels: dict[str, np.ndarray] = {}
+        drawn = slice(-len(clip.titles), None)
+        for title, shot, graph in zip(clip.titles, clip.shots[drawn], graphs[drawn], strict=True):
+            camera = shot.intrinsics, shot.pose
+            in_view = shot.rgb if panels else draw_in_view(shot.rgb, object_map, *camera)
+            panels[title] = annotate(in_view, graph, self._threshold)
+        plan, grid_m = draw_from_above(object_map, *camera, (_PLAN_WIDTH, len(shot.rgb)))
+        panels[f"The map, on a {grid_m:g} m grid"] = plan
+        lines = [self._changes(self.save(clip.name, _side_by_side(panels)), graphs[-1])]
+        labels = {item.id: item.label for item in object_map.objects}
         for item in object_map.objects:
             x, y, z = item.position
             lines.append(
-                f"  {'mapped':<11}{item.label} {short_id(item.id)} at x {x:.1f}, y {y:.1f}, "
-                f"z {z:.1f}; {' x '.join(f'{side:.1f}' for side in item.size)} m"
+                f"  {'mapped':<11}{item.label} {short_id(item.id)} at x {x:.2f}, y {y:.2f}, "
+                f"z {z:.2f}; {' x '.join(f'{side:.2f}' for side in item.size)} m"
+                + (f"; on {labels[item.on]}" if item.on else "")
             )
         return "\n".join(lines)
 

@@ -1,6 +1,7 @@
 """The object map, as boxes in a camera's image and from above."""
 
 from itertools import combinations, product
+from math import floor, log10
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ctx_perception.drawing.scene import MAP_COLOUR, short_id
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 EDGES = [(a, b) for a, b in combinations(range(8), 2) if (_CORNERS[a] != _CORNERS[b]).sum() == 1]
 _NEAREST_M = 0.05
-_MARGIN_M = 0.6
+_MARGIN, _MIN_SPAN_M = 0.15, 0.3
 _GRID_COLOUR, _VIEW_COLOUR = (220, 220, 220), (130, 130, 130)
 
 
@@ -38,21 +39,23 @@ def draw_in_view(
 
 def draw_from_above(
     object_map: ObjectMap, camera: Intrinsics, pose: np.ndarray, size_wh: tuple[int, int]
-) -> np.ndarray:
-    """Return the objects and the camera's field of view on a 1 m grid, with x up and y left."""
+) -> tuple[np.ndarray, float]:
+    """Draw the objects and the field of view, x up and y left. Also returns the grid's metres."""
     outlines = [corners(item)[:, :2] for item in object_map.objects]
     spot = pose[:2, 3]
     everything = np.vstack([spot, *outlines])
-    low, high = everything.min(axis=0) - _MARGIN_M, everything.max(axis=0) + _MARGIN_M
+    span_m = max(np.ptp(everything, axis=0).max(), _MIN_SPAN_M)
+    low, high = everything.min(axis=0) - _MARGIN * span_m, everything.max(axis=0) + _MARGIN * span_m
     middle, scale = (low + high) / 2, np.divide(size_wh[::-1], high - low).min()
-    reach_m = max(size_wh) / scale
+    reach_m, grid_m = max(size_wh) / scale, 10.0 ** floor(log10(span_m / 2))
+    lines = int(reach_m / grid_m)
 
     def pixels(points_xy: np.ndarray) -> np.ndarray:
         return np.divide(size_wh, 2) - scale * (points_xy - middle)[..., ::-1]
 
     canvas = Canvas(np.full((*size_wh[::-1], 3), 250, np.uint8))
-    for step, along in product(range(-int(reach_m), int(reach_m) + 1), np.eye(2)):
-        centre = middle.round() + step * along[::-1]
+    for step, along in product(range(-lines, lines + 1), np.eye(2)):
+        centre = ((middle / grid_m).round() + step * along[::-1]) * grid_m
         start, end = pixels(centre + np.outer((-reach_m, reach_m), along))
         canvas.line(start, end, _GRID_COLOUR)
     for column in (0, camera.size_wh[0]):
@@ -67,4 +70,4 @@ def draw_from_above(
     for item, extent in zip(object_map.objects, extents, strict=True):
         canvas.caption([f"{item.label} {short_id(item.id)}"], extent, MAP_COLOUR)
     canvas.caption(["camera"], np.tile(pixels(spot), 2), BLACK)
-    return canvas.rgb
+    return canvas.rgb, grid_m

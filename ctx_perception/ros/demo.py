@@ -1,8 +1,9 @@
-"""`make demo`: photos, then a scene with depth, through the three nodes on ROS 2."""
+"""`make demo`: photos, then two clips with depth, through the three nodes on ROS 2."""
 
 import argparse
 import sys
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 
 from ctx_perception.core.errors import CtxError
@@ -19,9 +20,8 @@ def play(folder: Path, detector: str) -> None:
     use_large_segment()  # or an image overwrites the pose that was sent before it
     with Rig() as rig:
         player = Player(rig, folder, detector)
-        for changes in player.photos():
+        for changes in chain(player.photos(), player.clips()):
             print(changes)
-        print(player.garage())
 
 
 if __name__ == "__main__":

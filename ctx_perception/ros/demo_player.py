@@ -1,8 +1,10 @@
 """Plays the demo's camera to the three nodes, which run as real processes."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from time import time_ns
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -10,6 +12,7 @@ from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import String
+from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3DArray
 
@@ -17,7 +20,7 @@ from ctx_perception.core.camera import Intrinsics
 from ctx_perception.core.object_map import ObjectMap
 from ctx_perception.core.scene_graph import SceneGraph
 from ctx_perception.core.transforms import Transform, from_matrix
-from ctx_perception.demo.garage import PERIOD_NS, WORLD, Shot, garage_shots
+from ctx_perception.demo.clips import PERIOD_NS, WORLD, Shot
 from ctx_perception.demo.showcase import Showcase
 from ctx_perception.formats import depth_images, tf_message
 from ctx_perception.formats.cdr import read_header
@@ -46,30 +49,38 @@ class Player:
         for name, rgb in self._showcase.photos.items():
             yield self._showcase.show(name, self._result(name, self._send(rgb, time_ns())))
 
-    def garage(self) -> str:
-        rig, shots = self._rig, garage_shots()
+    def clips(self) -> Iterator[str]:
+        rig, clips = self._rig, self._showcase.clips
         boxes = rig.collect(Detection3DArray, "objects", raw=True, qos=LATCHED)
         maps = rig.collect(String, "object_map", qos=LATCHED)
         depth, poses = rig.publisher(Image, "depth"), rig.publisher(TFMessage, "/tf")
 
-        def play(shot: Shot, stamp_ns: int) -> SceneGraph:
+        def play(name: str, shot: Shot, stamp_ns: int) -> SceneGraph:
             pose = Transform(WORLD, _CAMERA, stamp_ns, from_matrix(shot.pose))
             poses.publish(tf_message.encode([pose]))
             rig.idle(0.1)  # in a small /dev/shm, depth would overwrite a pose that is not yet read
             depth.publish(depth_images.encode_raw(shot.depth, stamp_ns, _CAMERA))
-            return self._result("garage", self._send(shot.rgb, stamp_ns, shot.intrinsics))
+            return self._result(name, self._send(shot.rgb, stamp_ns, shot.intrinsics))
+
+        def is_mapped(stamp_ns: int) -> bool:
+            return read_header(boxes[-1])[0] == stamp_ns
 
         # A new topic's first messages may be lost. An empty map shows that both now get through.
-        rig.wait(lambda: play(shots[0], time_ns()) and boxes and maps, "depth and poses to arrive")
-        self._switch_memory_on()
+        first = clips[0].name, clips[0].shots[0]
+        rig.wait(lambda: play(*first, time_ns()) and boxes and maps, "depth and poses to arrive")
+        # The photos had nothing to do with each other. What follows are streams.
+        memory = Parameter("memory", value=True).to_parameter_msg()
+        self._call(SetParameters, "set_parameters", parameters=[memory])
         stamp_ns = time_ns()
-        for shot in shots:
-            graph = play(shot, stamp_ns := stamp_ns + PERIOD_NS)
-        rig.wait(lambda: boxes and read_header(boxes[-1])[0] == stamp_ns, "the map")
-        rig.idle(0.2)  # its JSON form is sent next
-        return self._showcase.show_map(
-            shot, graph, msgspec.json.decode(maps[-1].data, type=ObjectMap)
-        )
+        for clip in clips:
+            self._call(Trigger, "clear_objects")
+            graphs = [
+                play(clip.name, shot, stamp_ns := stamp_ns + PERIOD_NS) for shot in clip.shots
+            ]
+            rig.wait(partial(is_mapped, stamp_ns), "the map")
+            rig.idle(0.2)  # its JSON form is sent next
+            object_map = msgspec.json.decode(maps[-1].data, type=ObjectMap)
+            yield self._showcase.show_clip(clip, graphs, object_map)
 
     def _connect(self) -> None:
         def answers() -> bool:
@@ -79,13 +90,11 @@ class Player:
 
         self._rig.wait(answers, "the nodes to find each other")
 
-    def _switch_memory_on(self) -> None:
-        """The photos had nothing to do with each other. What follows is a stream."""
-        client = self._rig.node.create_client(SetParameters, "context_node/set_parameters")
-        self._rig.wait(client.service_is_ready, "the context node's parameters")
-        memory = Parameter("memory", value=True).to_parameter_msg()
-        answer = client.call_async(SetParameters.Request(parameters=[memory]))
-        self._rig.wait(answer.done, "the context node to switch its memory on")
+    def _call(self, kind: Any, service: str, **fields: Any) -> None:
+        client = self._rig.node.create_client(kind, f"context_node/{service}")
+        self._rig.wait(client.service_is_ready, f"the context node's {service}")
+        self._rig.idle(0.2)  # until the node has found the client too, its answer would be lost
+        self._rig.wait(client.call_async(kind.Request(**fields)).done, f"an answer to {service}")
 
     def _send(self, rgb: np.ndarray, stamp_ns: int, camera: Intrinsics | None = None) -> int:
         header = make_header(stamp_ns, _CAMERA)

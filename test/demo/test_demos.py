@@ -29,12 +29,16 @@ def panels_with(path, state):
 
 
 def assert_shows_the_person(said, folder):
-    assert said.count("1 from the detector alone at 0.25, 1 with context") == len(PHOTOS) + 1
-    assert said.count("kept       person 0.90 -> person") == len(PHOTOS) + 1
-    assert sorted(path.name for path in folder.glob("*.png")) == [*PHOTOS, "garage.png"]
-    assert re.search(
-        r"#\d{4} 2\.\d m\n  mapped     person #\d{4} at x 2\.\d, y -0\.\d, z 0\.\d", said
-    )
+    assert said.count("1 from the detector alone at 0.25, 1 with context") == len(PHOTOS) + 2
+    assert said.count("kept       person 0.90 -> person") == len(PHOTOS) + 2
+    assert sorted(path.name for path in folder.glob("*.png")) == [
+        *PHOTOS,
+        "garage.png",
+        "table.png",
+    ]
+    # One in each map: the first is cleared before the second clip.
+    at_the_cup, at_the_motorcycle = map(float, re.findall(r"mapped     person .* x (\S+),", said))
+    assert 0.25 < at_the_cup < 0.4 and 2 < at_the_motorcycle < 3
     assert all(panels_with(folder / name, "kept") == [True, True] for name in PHOTOS)
 
 

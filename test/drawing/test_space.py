@@ -32,6 +32,6 @@ def test_a_box_is_drawn_where_the_camera_sees_it_and_not_from_behind():
 
 
 def test_from_above_what_is_ahead_and_left_is_up_and_left():
-    x, y = painted(draw_from_above(map_of((4, 3, 0.5)), CAMERA, ALONG_X, (400, 400)))
+    x, y = painted(draw_from_above(map_of((4, 3, 0.5)), CAMERA, ALONG_X, (400, 400))[0])
     assert np.median(x) < 150 and np.median(y) < 150
-    assert draw_from_above(map_of(), CAMERA, ALONG_X, (300, 400)).shape == (400, 300, 3)
+    assert draw_from_above(map_of(), CAMERA, ALONG_X, (300, 400))[0].shape == (400, 300, 3)
