@@ -70,8 +70,8 @@ def header(stamp_ns, camera="front"):
     return Fields(seq=7, stamp=Fields(sec=seconds, nanosec=nanoseconds), frame_id=camera)
 
 
-def picture(number, size_wh=SIZE_WH):
-    """A flat picture whose red channel says which it is."""
+def flat_rgb(number, size_wh=SIZE_WH):
+    """A flat image whose red channel says which it is."""
     return np.full((size_wh[1], size_wh[0], 3), (10 * number % 250, 100, 200), np.uint8)
 
 
@@ -125,7 +125,7 @@ def detections(stamp_ns, scene=SCENE, camera="front", track=""):
                 size_x=float(x2 - x1),
                 size_y=float(y2 - y1),
             ),
-            source_img=image(0, picture(0, (0, 0)), "", "")[1],
+            source_img=image(0, flat_rgb(0, (0, 0)), "", "")[1],
             id=track,
             is_tracking=bool(track),
             tracking_id=track,
@@ -134,12 +134,12 @@ def detections(stamp_ns, scene=SCENE, camera="front", track=""):
     return DETECTIONS, Fields(header=header(stamp_ns, camera), detections=boxes)
 
 
-def recording(count=5, start_ns=START_NS, scene=SCENE, picture_as=image, topic="/boxes", shade=0):
+def recording(count=5, start_ns=START_NS, scene=SCENE, image_as=image, topic="/boxes", shade=0):
     """Yield (topic, time recorded, (type, fields)) for a camera at 10 Hz with a detector."""
     for number in range(count):
         stamp_ns = start_ns + number * PERIOD_NS
-        if picture_as:
-            yield "/camera/image", stamp_ns + 1000, picture_as(stamp_ns, picture(number + shade))
+        if image_as:
+            yield "/camera/image", stamp_ns + 1000, image_as(stamp_ns, flat_rgb(number + shade))
         if topic:
             yield topic, stamp_ns + 5000, detections(stamp_ns, scene)
 

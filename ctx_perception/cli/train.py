@@ -92,7 +92,7 @@ def train(
         )
         print_tables([Table("Held-out frames", ["", *held_out.FIGURES], rows, note)])
     if trained.helps:
-        say(f"Wrote {output}.{_on_the_pair(data, output)}")
+        say(f"Wrote {output}.{_on_the_pair(data, bool(trained.info.opinion_weights))}")
     else:
         say(
             f"The fit does not beat raw on held-out frames, so {output} keeps the detector's own "
@@ -100,12 +100,10 @@ def train(
         )
 
 
-def _on_the_pair(data: "LabelledSet", output: Path) -> str:
-    from ctx_perception.models.model import Model
-
+def _on_the_pair(data: "LabelledSet", fitted: bool) -> str:
     if not any(frame.opinions for frame in data.frames):
         return ""
-    if Model.load(str(output)).info.opinion_weights:
+    if fitted:
         return " It holds the weights of this pair of detectors."
     return (
         " The second opinion keeps its usual weights, because each came after its own frame. To "

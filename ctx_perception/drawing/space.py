@@ -1,26 +1,18 @@
 """The object map, as boxes in a camera's image and from above."""
 
-from itertools import combinations, product
+from itertools import product
 from math import floor, log10
 
 import numpy as np
 
 from ctx_perception.core.camera import Intrinsics
-from ctx_perception.core.object_map import MappedObject, ObjectMap
+from ctx_perception.core.object_map import EDGES, ObjectMap
 from ctx_perception.drawing.canvas import BLACK, Canvas
 from ctx_perception.drawing.scene import MAP_COLOUR, short_id
 
-_CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
-EDGES = [(a, b) for a, b in combinations(range(8), 2) if (_CORNERS[a] != _CORNERS[b]).sum() == 1]
 _NEAREST_M = 0.05
 _MARGIN, _MIN_SPAN_M = 0.15, 0.3
 _GRID_COLOUR, _VIEW_COLOUR = (220, 220, 220), (130, 130, 130)
-
-
-def corners(item: MappedObject) -> np.ndarray:
-    """Return (8, 3), in the world."""
-    sin, cos = np.sin(item.yaw), np.cos(item.yaw)
-    return (_CORNERS * item.size) @ [[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]] + item.position
 
 
 def draw_in_view(
@@ -29,7 +21,7 @@ def draw_in_view(
     """Return a copy of the image with the edges of each object that is wholly in front of it."""
     canvas = Canvas(rgb)
     for item in object_map.objects:
-        points = (corners(item) - pose[:3, 3]) @ pose[:3, :3]
+        points = (item.corners() - pose[:3, 3]) @ pose[:3, :3]
         if points[:, 2].min() > _NEAREST_M:
             pixels = points[:, :2] / points[:, 2:] * (camera.fx, camera.fy) + (camera.cx, camera.cy)
             for start, end in EDGES:
@@ -41,7 +33,7 @@ def draw_from_above(
     object_map: ObjectMap, camera: Intrinsics, pose: np.ndarray, size_wh: tuple[int, int]
 ) -> tuple[np.ndarray, float]:
     """Draw the objects and the field of view, x up and y left. Also returns the grid's metres."""
-    outlines = [corners(item)[:, :2] for item in object_map.objects]
+    outlines = [item.corners()[:, :2] for item in object_map.objects]
     spot = pose[:2, 3]
     everything = np.vstack([spot, *outlines])
     span_m = max(np.ptp(everything, axis=0).max(), _MIN_SPAN_M)

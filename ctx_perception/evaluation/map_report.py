@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image, ImageDraw
 
-from ctx_perception.core.object_map import MappedObject
+from ctx_perception.core.object_map import FOOTPRINT, MappedObject
 from ctx_perception.evaluation.collect import Reading
 from ctx_perception.evaluation.evidence import Evidence
 from ctx_perception.evaluation.gallery import load_images
@@ -88,12 +88,7 @@ def _footprints(axes: "Axes", objects: Sequence[MappedObject], colours: list[str
     from matplotlib.collections import PolyCollection
     from matplotlib.colors import to_rgba_array
 
-    outlines = []
-    for item in objects:
-        half = complex(*item.size[:2]) / 2
-        corners = np.array([half, -half.conjugate(), -half, half.conjugate()])
-        turned = corners * np.exp(1j * item.yaw) + complex(*item.position[:2])
-        outlines.append(np.column_stack((turned.real, turned.imag)))
+    outlines = [item.corners()[FOOTPRINT, :2] for item in objects]
     faces = to_rgba_array(colours, 0.25)
     axes.add_collection(PolyCollection(outlines, facecolors=faces, edgecolors=colours))
     axes.autoscale_view()

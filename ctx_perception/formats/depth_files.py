@@ -1,40 +1,24 @@
 """The depth images that an image list names: 16-bit PNGs, in millimetres."""
 
-import io
 import logging
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
-from ctx_perception.formats.image_header import checked_size
+from ctx_perception.formats.depth_images import decode_png
 from ctx_perception.formats.image_list import ImageList, ListedImage, find_image
 from ctx_perception.formats.text import read_bytes
 
 log = logging.getLogger(__name__)
 _MAX_BYTES = 256 * 2**20
-_SIXTEEN_BIT_MODES = ("I;16", "I")  # Pillow before 10.3 opens such a PNG as "I"
 
 
 def read_depth(path: Path) -> np.ndarray:
     """Return (H, W) uint16."""
-    data = read_bytes(path, _MAX_BYTES)
-    checked_size(data, str(path))
-    try:
-        with Image.open(io.BytesIO(data)) as image:
-            if image.format != "PNG" or image.mode not in _SIXTEEN_BIT_MODES:
-                raise InputError(
-                    f"{path} is a {image.format} of mode {image.mode}. Depth must be a 16-bit grey "
-                    "PNG, in millimetres."
-                )
-            return np.asarray(image).astype(np.uint16, copy=False)
-    except InputError:
-        raise
-    except (OSError, ValueError, SyntaxError) as error:
-        raise InputError(f"{path} is damaged: {error}.") from error
+    return decode_png(read_bytes(path, _MAX_BYTES), str(path))
 
 
 class DepthFiles:

@@ -13,7 +13,9 @@ from ctx_perception.formats.cdr import LITTLE_ENDIAN, ORDERS, Reader, pack_heade
 
 _KINDS = {"16uc1": "u2", "mono16": "u2", "32fc1": "f4"}
 _CONFIG_BYTES = 12  # before a compressed image: an int32, and two float32 that scale inverse depth
-_DAMAGED = "The compressed depth image is damaged. Check the camera's link."
+_SIXTEEN_BIT_MODES = ("I;16", "I")  # Pillow before 10.3 opens such a PNG as "I"
+_NAME = "The compressed depth image"
+_DAMAGED = f"{_NAME} is damaged. Check the camera's link."
 
 
 def stamped_depth(data: bytes, compressed: bool) -> StampedDepth:
@@ -51,12 +53,31 @@ def decode_compressed(data: bytes) -> np.ndarray:
             "topic, or the one that ends in /compressedDepth."
         )
     packed = bytes(payload[_CONFIG_BYTES:])
-    values = _unpack_rvl(packed) if packing.endswith("rvl") else _unpack_png(packed)
+    values = _unpack_rvl(packed) if packing.endswith("rvl") else decode_png(packed, _NAME)
     if kind == "u2":
         return values
     scale, offset = np.array(unpack_from("<ff", payload, 4), np.float32)
     with np.errstate(all="ignore"):
         return np.where(values, scale / (values.astype(np.float32) - offset), np.float32("nan"))
+
+
+def decode_png(data: bytes, name: str) -> np.ndarray:
+    """Return (H, W) uint16. Errors call the image `name`."""
+    from PIL import Image  # it loads slowly
+
+    from ctx_perception.formats.image_header import checked_size
+
+    checked_size(data, name)
+    try:
+        with Image.open(io.BytesIO(data)) as image:
+            if image.format == "PNG" and image.mode in _SIXTEEN_BIT_MODES:
+                return np.asarray(image).astype(np.uint16, copy=False)
+    except (OSError, ValueError, SyntaxError) as error:
+        raise InputError(f"{name} is damaged: {error}.") from error
+    raise InputError(
+        f"{name} is a {image.format} of mode {image.mode}. Depth must be a 16-bit grey PNG, in "
+        "millimetres."
+    )
 
 
 def encode_raw(depth: np.ndarray, stamp_ns: int, frame_id: str) -> bytes:
@@ -77,21 +98,6 @@ def _kind(encoding: str) -> str:
         f"The depth image has the encoding {encoding[:40]!r}. It must be 16UC1 or mono16 in "
         "millimetres, or 32FC1 in metres."
     )
-
-
-def _unpack_png(packed: bytes) -> np.ndarray:
-    from PIL import Image  # it loads slowly
-
-    from ctx_perception.formats.image_header import checked_size
-
-    checked_size(packed, "The compressed depth image")
-    try:
-        with Image.open(io.BytesIO(packed), formats=["PNG"]) as image:
-            if image.mode in ("I;16", "I"):
-                return np.asarray(image).astype(np.uint16, copy=False)
-    except (OSError, ValueError, SyntaxError):
-        pass
-    raise InputError(_DAMAGED)
 
 
 def _unpack_rvl(packed: bytes) -> np.ndarray:

@@ -2,16 +2,13 @@
 
 import errno
 import os
-import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import IO
 
 from ctx_perception.core.errors import InputError
+from ctx_perception.core.scratch import scratch_folder
 
-_SCRATCH_PREFIX = ".partial-"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _STORAGE_SUFFIXES = (".mcap", ".db3", ".bag")
 
@@ -27,9 +24,7 @@ def atomic_output(path: Path | str, *, replace_bag: bool = False) -> Iterator[Pa
     check_replaceable(Path(path), replace_bag)
     with ExitStack() as stack:
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            remove_abandoned_drafts(target.parent)
-            scratch = stack.enter_context(_scratch_folder(target.parent))
+            scratch = stack.enter_context(scratch_folder(target.parent))
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from error
         draft = scratch / (Path(path).name or target.name)
@@ -84,14 +79,6 @@ def protect_inputs(output: Path, *inputs: Path | None) -> None:
             )
 
 
-def remove_abandoned_drafts(folder: Path) -> None:
-    """Remove what killed processes left in a folder. A live one holds its draft's lock."""
-    for drafts in list(folder.glob(f"{_SCRATCH_PREFIX}*/drafts")):
-        with suppress(OSError), drafts.with_name("lock").open("rb+") as lock:
-            if _try_lock(lock):
-                shutil.rmtree(drafts.parent)
-
-
 def storage_suffix(path: Path) -> str | None:
     """Return .mcap, .db3 or .bag, looking through compression and ROS 1's mark of a live file."""
     suffix = Path(path.name.lower().removesuffix(".zstd").removesuffix(".active")).suffix
@@ -100,28 +87,6 @@ def storage_suffix(path: Path) -> str | None:
 
 def _is_bag_folder(folder: Path) -> bool:
     return (folder / "metadata.yaml").is_file() and any(map(storage_suffix, folder.iterdir()))
-
-
-@contextmanager
-def _scratch_folder(parent: Path) -> Iterator[Path]:
-    with (
-        TemporaryDirectory(None, _SCRATCH_PREFIX, parent, ignore_cleanup_errors=True) as scratch,
-        Path(scratch, "lock").open("wb") as lock,
-    ):
-        _try_lock(lock)
-        (drafts := Path(scratch, "drafts")).mkdir()  # only now can another process find it
-        yield drafts
-
-
-def _try_lock(file: IO[bytes]) -> bool:
-    """Lock a file until it is closed or the process ends. Not every system has such locks."""
-    try:
-        import fcntl
-
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (ImportError, OSError):
-        return False
-    return True
 
 
 def _move(draft: Path, target: Path) -> None:

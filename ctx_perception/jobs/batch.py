@@ -11,7 +11,8 @@ from typing import Generic, TypeVar
 
 from ctx_perception.core.errors import CtxError, InputError
 from ctx_perception.core.progress import Progress, silent
-from ctx_perception.formats.output import protect_inputs, remove_abandoned_drafts
+from ctx_perception.core.scratch import remove_abandoned_drafts
+from ctx_perception.formats.output import protect_inputs
 from ctx_perception.formats.text import is_json
 from ctx_perception.parallel.pool import map_jobs
 from ctx_perception.parallel.resume import ResumeCache, fingerprint

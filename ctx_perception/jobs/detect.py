@@ -19,7 +19,12 @@ from ctx_perception.detectors.loading import load_detector
 from ctx_perception.detectors.settings import DetectorSettings
 from ctx_perception.formats import footage
 from ctx_perception.formats.bags.frames import detection_topics
-from ctx_perception.formats.bags.images import camera_topics, choose_image_topic, image_frames
+from ctx_perception.formats.bags.images import (
+    OVERLAY,
+    camera_topics,
+    choose_image_topic,
+    image_frames,
+)
 from ctx_perception.formats.bags.messages import (
     CAMERA_INFO,
     COMPRESSED_IMAGE,
@@ -193,7 +198,7 @@ def _camera_context(bag: Bag) -> list[Topic]:
     depth = [
         topic
         for topic in bag.topics(IMAGE, COMPRESSED_IMAGE)
-        if topic not in colour and not topic.name.endswith("/detections/image")
+        if topic not in colour and not topic.name.endswith(OVERLAY)
     ]
     return [*bag.topics(CAMERA_INFO, TRANSFORMS), *depth]
 

@@ -5,9 +5,8 @@ from geometry_msgs.msg import Point
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from ctx_perception.core.object_map import ObjectMap
+from ctx_perception.core.object_map import EDGES, ObjectMap
 from ctx_perception.drawing.scene import LINK_COLOUR, short_id
-from ctx_perception.drawing.space import EDGES, corners
 from ctx_perception.ros.markers import add_marker, set_text
 
 _MAX_OBJECTS = 200
@@ -21,7 +20,7 @@ def map_markers(object_map: ObjectMap) -> MarkerArray:
     shown = {item.id: item for item in object_map.objects[:_MAX_OBJECTS]}
     for item in shown.values():
         box = add_marker(markers, "boxes", Marker.LINE_LIST, _BOX_COLOUR)
-        box.points, box.scale.x = [_point(xyz) for xyz in corners(item)[np.ravel(EDGES)]], _LINE_M
+        box.points, box.scale.x = [_point(xyz) for xyz in item.corners()[np.ravel(EDGES)]], _LINE_M
         top = np.add(item.position, (0, 0, item.size[2] / 2 + _TEXT_M))
         label = add_marker(markers, "labels", Marker.TEXT_VIEW_FACING, _BOX_COLOUR)
         set_text(label, f"{item.label} {short_id(item.id)}", _point(top), _TEXT_M)

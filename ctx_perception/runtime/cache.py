@@ -8,13 +8,12 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from ctx_perception.core.errors import CtxError, ModelError
+from ctx_perception.core.scratch import scratch_folder
 from ctx_perception.runtime.failures import last_line
 from ctx_perception.runtime.packages import require
 
@@ -107,12 +106,9 @@ def new_entry(folder: Path, replace: bool = False) -> Iterator[Path]:
 
     Without `replace`, an intact one stays: another process has just finished the same work.
     """
-    _remove_abandoned(folder.parent)
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
-            draft = Path(scratch, "export")
-            draft.mkdir()
+        with scratch_folder(folder.parent) as scratch:
+            (draft := scratch / "export").mkdir()
             yield draft
             checksums = {file.name: sha256_of(file) for file in draft.iterdir()}
             (draft / _CHECKSUMS).write_text(json.dumps(checksums), encoding="utf-8")
@@ -153,11 +149,3 @@ def run_converter(convert: Callable[[str, Path], None]) -> None:
         sys.exit(str(error))
     except Exception as error:
         sys.exit(f"Cannot convert {source}: {last_line(error)}")
-
-
-def _remove_abandoned(cache: Path) -> None:
-    """A node that is stopped during an export leaves its scratch folder behind."""
-    for scratch in cache.glob(".partial-*"):
-        with suppress(OSError):
-            if time.time() - scratch.stat().st_mtime > 24 * 3600:
-                shutil.rmtree(scratch)

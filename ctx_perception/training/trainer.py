@@ -29,11 +29,12 @@ MIN_OBJECTS = 30
 @dataclass(frozen=True)
 class Trained:
     """Attributes:
-    content: The model file.
+    content, info: The model file, and what it says of itself.
     helps: It beat raw on held-out frames. If not, the model leaves scores and labels alone.
     """
 
     content: bytes
+    info: ModelInfo
     held_out: held_out.Comparison
     helps: bool
 
@@ -100,7 +101,8 @@ def train(
         side: {name: value if math.isfinite(value) else None for name, value in values.items()}
         for side, values in figures.items()
     }
-    return Trained(export.with_info(final, replace(about, held_out=stored)), figures, helps)
+    about = replace(about, held_out=stored)
+    return Trained(export.with_info(final, about), about, figures, helps)
 
 
 def read_examples(data: LabelledSet, names: Sequence[str], classes: ClassMap) -> list[Example]:

@@ -159,7 +159,7 @@ def test_several_cameras_are_listed(detect, tmp_path):
     assert "1 frames, 1 boxes" in detect(source, "--topic", "/rear", to="out.json")
 
 
-def test_a_video_becomes_a_stream_with_its_pictures(detect, tmp_path):
+def test_a_video_becomes_a_stream_with_its_images(detect, tmp_path):
     video = cv2.VideoWriter(
         str(tmp_path / "clip.avi"), cv2.VideoWriter_fourcc(*"MJPG"), 4, (SIDE, SIDE)
     )

@@ -65,7 +65,7 @@ def test_every_way_to_give_a_refined_bag_agrees(capsys, tmp_path):
 
 
 def test_frames_that_the_node_skipped_are_left_out_of_both_sides(capsys, tmp_path):
-    raw = list(recording(6, picture_as=None, topic="/detections_raw"))
+    raw = list(recording(6, image_as=None, topic="/detections_raw"))
     answers = [("/detections", at + 1, message) for _, at, message in raw[:2] + raw[4:]]
     bag = write_ros2(tmp_path / "walk", sorted(raw + answers, key=lambda entry: entry[1]))
     found = figures(capsys, bag)

@@ -20,7 +20,7 @@ def numbers(found, start_ns=START_NS):
     return [(frame.stamp_ns - start_ns) // PERIOD_NS for frame in found.frames]
 
 
-def test_pictures_are_spaced_and_the_draft_holds_the_confident_boxes(tmp_path, capsys):
+def test_images_are_spaced_and_the_draft_holds_the_confident_boxes(tmp_path, capsys):
     draft = export(capsys, write_ros2(tmp_path / "run", recording(25)))
     files = [tmp_path / "export" / "images" / image["file_name"] for image in draft["images"]]
     assert [int(read_image(file)[0, 0, 0]) for file in files] == pytest.approx([0, 100, 200], abs=3)
@@ -81,7 +81,7 @@ def test_a_voc_export_of_a_bag_without_detections_finds_the_detections_own_bag(t
     assert (len(draft["images"]), draft["annotations"]) == (3, [])
     (voc := tmp_path / "voc" / "Annotations").mkdir(parents=True)
     (voc / f"0a1b2c3d-{draft['images'][1]['file_name'][:-4]}.xml").write_text("<annotation/>")
-    boxes = write_ros2(tmp_path / "boxes", recording(picture_as=None))
+    boxes = write_ros2(tmp_path / "boxes", recording(image_as=None))
     assert numbers(read_labelled(boxes, voc.parent)) == [2]
 
 
@@ -109,7 +109,7 @@ def test_a_folder_that_may_hold_labels_is_not_replaced(tmp_path, capsys):
     assert "not empty" in fail(capsys, "frames", source, "-o", tmp_path / "export")
 
 
-def test_a_bag_without_pictures(tmp_path, capsys):
-    source = write_ros2(tmp_path / "run", recording(picture_as=None))
+def test_a_bag_without_images(tmp_path, capsys):
+    source = write_ros2(tmp_path / "run", recording(image_as=None))
     assert "no image topic" in fail(capsys, "frames", source, "-o", tmp_path / "export")
     assert not (tmp_path / "export").exists()

@@ -3,7 +3,7 @@ import numpy as np
 from ctx_perception.core.camera import Intrinsics
 from ctx_perception.core.object_map import MappedObject, ObjectMap
 from ctx_perception.drawing.scene import MAP_COLOUR
-from ctx_perception.drawing.space import corners, draw_from_above, draw_in_view
+from ctx_perception.drawing.space import draw_from_above, draw_in_view
 
 CAMERA = Intrinsics(400, 400, 320, 240, (640, 480))
 ALONG_X = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 1], [0, 0, 0, 1.0]])  # 1 m high
@@ -21,7 +21,7 @@ def painted(rgb):
 
 def test_yaw_turns_the_long_side_from_x_towards_y():
     rod = MappedObject("1", "rod", 0.9, (1, 0, 0), (2 * 2**0.5, 0, 0), np.pi / 4)
-    np.testing.assert_allclose(corners(rod)[[0, -1]], [[0, -1, 0], [2, 1, 0]], atol=1e-9)
+    np.testing.assert_allclose(rod.corners()[[0, -1]], [[0, -1, 0], [2, 1, 0]], atol=1e-9)
 
 
 def test_a_box_is_drawn_where_the_camera_sees_it_and_not_from_behind():

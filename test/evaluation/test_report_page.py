@@ -56,8 +56,8 @@ def arguments(tmp_path):
     refined, _ = write_coco(tmp_path, ODD_FILE, *as_coco(published, truths, names))
     for number in range(1, 21):
         cv2.imwrite(str(tmp_path / f"{number}.png"), np.full((480, 640, 3), 90, np.uint8))
-    pictures = "--image-dir", tmp_path, "--report", tmp_path / "report.html"
-    return "evaluate", raw, refined, "--labels", labels, *pictures
+    images = "--image-dir", tmp_path, "--report", tmp_path / "report.html"
+    return "evaluate", raw, refined, "--labels", labels, *images
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium: apt-get install chromium")
@@ -72,7 +72,7 @@ def test_the_page_stands_alone_and_names_stay_text(capsys, tmp_path, arguments):
     assert (page["active"], page["overflow"]) == (0, 0)
 
 
-def test_a_damaged_picture_costs_only_its_place_in_the_gallery(capsys, tmp_path, arguments):
+def test_a_damaged_image_costs_only_its_place_in_the_gallery(capsys, tmp_path, arguments):
     (tmp_path / "20.png").write_bytes(b"damaged")
     assert "An image is left out" in succeed(capsys, *arguments)
     page = (tmp_path / "report.html").read_text("utf-8")

@@ -152,7 +152,7 @@ def test_a_bag_gives_its_cameras_own_depth_and_matrix(tmp_path, image_topic, foc
 
     topics = {
         "/cam/color/camera_info": info((64, 48)),
-        f"/cam/color/{image_topic}": build.image(5, build.picture(0)),
+        f"/cam/color/{image_topic}": build.image(5, build.flat_rgb(0)),
         "/cam/depth/image_rect_raw": depth(1, "other"),
         "/cam/depth/confidence": depth(2, "front"),
         "/cam/to_color/depth": depth(3, "front"),

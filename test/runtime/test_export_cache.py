@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from ctx_perception.core.errors import ModelError
@@ -48,8 +46,8 @@ def test_a_damaged_export_is_reported_and_made_again(tmp_path, monkeypatch, dama
     damage(folder := cache.exported("exporter", "a/b", "backbone"))
     with pytest.raises(ModelError, match=r"is damaged.*prepare"):
         cache.is_exported("a/b", "backbone")
-    (abandoned := folder.with_name(".partial-killed")).mkdir()
-    os.utime(abandoned, (0, 0))
+    ((abandoned := folder.with_name(".partial-killed")) / "drafts").mkdir(parents=True)
+    (abandoned / "lock").touch()
     assert (cache.exported("exporter", "a/b", "backbone") / "net.onnx").read_text() == "weights"
     assert cache.is_exported("a/b", "backbone") and not abandoned.exists()
 

@@ -22,7 +22,7 @@ DATA = Path(__file__).parents[3] / "shared" / "data"
         ("ubiquity_aruco_marker.bag", 1),
     ],
 )
-def test_every_picture_of_a_bag_decodes(name, cameras, caplog):
+def test_every_image_of_a_bag_decodes(name, cameras, caplog):
     bag = Bag(DATA / "bags" / name)
     topics = camera_topics(bag)
     assert len(topics) == cameras

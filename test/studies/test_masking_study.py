@@ -29,7 +29,7 @@ def polygon(x, y, width, height):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    """Three pictures with a person, two of them with skis."""
+    """Three images with a person, two of them with skis."""
     monkeypatch.setenv("CTX_PERCEPTION_CACHE", str(tmp_path / "cache"))
     images, annotations = [], []
     for number, categories in enumerate([(1, 2), (1, 2), (1,)]):
@@ -89,10 +89,10 @@ def test_skis_lose_everything_without_the_person_and_the_person_nothing_without_
     }
     assert result.exposed["skis"] == {"person": 2, "skis": 2}
     assert result.is_reliable("person") and not result.is_reliable("person", "skis")
-    assert runs["made"] == 3 + 5  # the picture without skis is not run again for them
+    assert runs["made"] == 3 + 5  # the image without skis is not run again for them
 
 
-def test_it_resumes_and_reruns_only_a_picture_that_changed(folder, runs):
+def test_it_resumes_and_reruns_only_a_image_that_changed(folder, runs):
     runs["left"] = 4
     with pytest.raises(KeyboardInterrupt):
         study(folder)

@@ -27,7 +27,7 @@ def arguments(folder, scenes):
     return "analyze", "out-of-context", found, "--labels", labels, "--train-labels", labels
 
 
-def test_a_plant_keeps_its_share_of_the_picture_and_takes_a_seat():
+def test_a_plant_keeps_its_share_of_the_image_and_takes_a_seat():
     donor = Frame(1, boxes((square(10, 20), "cat", 0.8)), (100, 100))
     host = Frame(2, boxes((square(0), "car", 0.9), (square(90), "bus", 0.7)), (200, 400))
     scene = plant(donor, 0, host, instead_of=0).detections

@@ -85,7 +85,7 @@ def test_files_that_do_not_belong_together(tmp_path, capsys, change, cause):
 
 
 class Colours:
-    """A backbone whose features are the picture's own pixels."""
+    """A backbone whose features are the image's own pixels."""
 
     def __init__(self, name):
         pass
@@ -95,7 +95,7 @@ class Colours:
         return grid, grid.mean(axis=(0, 1))
 
 
-def test_image_context_is_learnt_and_a_missing_picture_is_survived(monkeypatch):
+def test_image_context_is_learnt_and_a_missing_image_is_survived(monkeypatch):
     for module in (trainer, refiner_module):
         monkeypatch.setattr(module, "Backbone", Colours)
     rng = np.random.default_rng(0)

@@ -25,7 +25,7 @@ from ctx_perception.formats.frame_names import frame_name, image_checksum
 from ctx_perception.formats.image_header import checked_size
 
 _DEPTH_MARKS = ("16uc1", "16sc1", "32fc1", "64fc1", "compresseddepth")
-_OVERLAY = "/detections/image"
+OVERLAY = "/detections/image"
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def camera_topics(bag: Bag) -> dict[Topic, str]:
     return {
         topic: image.header.frame_id
         for topic, image in first_messages(bag, IMAGE, COMPRESSED_IMAGE)
-        if not topic.name.endswith(_OVERLAY) and not is_depth(topic, image)
+        if not topic.name.endswith(OVERLAY) and not is_depth(topic, image)
     }
 
 

@@ -21,7 +21,7 @@ def check(path, count=5, labels=("person", "dining table", "cup")):
         assert frame.detections.best_labels.tolist() == list(labels)
         assert frame.detections.best_scores.tolist() == [score for _, score, _ in SCENE]
         assert frame.detections.boxes_xyxy.tolist() == [list(box) for _, _, box in SCENE]
-        assert (frame.load_image() == build.picture(number)).all()
+        assert (frame.load_image() == build.flat_rgb(number)).all()
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def check(path, count=5, labels=("person", "dining table", "cup")):
     + [("mcap", "storage")],
 )
 def test_ros2_bags_read_with_or_without_their_metadata(tmp_path, storage, compression, caplog):
-    bag = write_ros2(tmp_path / "run", recording(picture_as=build.compressed), storage, compression)
+    bag = write_ros2(tmp_path / "run", recording(image_as=build.compressed), storage, compression)
     check(bag)
     (bag / "metadata.yaml").unlink()
     check(bag)
@@ -120,9 +120,9 @@ def test_raw_and_refined_topics_are_a_pair(tmp_path):
 
 def test_size_comes_from_camera_info_even_if_that_is_recorded_later(tmp_path):
     info = "/camera_info", START_NS + 10**10, build.camera_info(0, (1280, 720), binning=2)
-    frames = list(read_frames(write_ros2(tmp_path / "a", [*recording(picture_as=None), info])))
+    frames = list(read_frames(write_ros2(tmp_path / "a", [*recording(image_as=None), info])))
     assert {(frame.size_wh, frame.load_image) for frame in frames} == {((640, 360), None)}
-    unknown = read_frames(write_ros2(tmp_path / "b", recording(picture_as=None)))
+    unknown = read_frames(write_ros2(tmp_path / "b", recording(image_as=None)))
     assert {frame.size_wh for frame in unknown} == {None}
 
 
@@ -131,20 +131,20 @@ def test_images_pair_by_camera_and_stamp_even_when_they_come_late(tmp_path):
         ("/boxes", 10, build.detections(5, camera="left")),
         ("/boxes", 11, build.detections(5, camera="right")),
         ("/boxes", 12, build.detections(6, camera="right")),
-        ("/detections/image", 13, build.image(5, build.picture(7), "left")),
-        ("/depth", 14, build.image(5, build.picture(8), "left", "16UC1")),
-        ("/right", 20, build.image(5, build.picture(2, (32, 16)), "right")),
-        ("/left", 21, build.image(5, build.picture(1), "left")),
+        ("/detections/image", 13, build.image(5, build.flat_rgb(7), "left")),
+        ("/depth", 14, build.image(5, build.flat_rgb(8), "left", "16UC1")),
+        ("/right", 20, build.image(5, build.flat_rgb(2, (32, 16)), "right")),
+        ("/left", 21, build.image(5, build.flat_rgb(1), "left")),
     ]
     left, right, unpaired = read_frames(write_ros2(tmp_path / "run", messages))
-    assert (left.load_image() == build.picture(1)).all()
+    assert (left.load_image() == build.flat_rgb(1)).all()
     assert (right.size_wh, right.load_image()[0, 0, 0]) == ((32, 16), 20)
     assert (unpaired.size_wh, unpaired.load_image) == ((32, 16), None)
 
 
 def test_a_detector_that_leaves_frame_id_empty_still_gets_the_only_camera(tmp_path):
     messages = [
-        ("/image", 1, build.image(5, build.picture(3))),
+        ("/image", 1, build.image(5, build.flat_rgb(3))),
         ("/boxes", 2, build.detections(5, camera="")),
     ]
     [frame] = read_frames(write_ros2(tmp_path / "run", messages))
@@ -154,7 +154,7 @@ def test_a_detector_that_leaves_frame_id_empty_still_gets_the_only_camera(tmp_pa
 def test_all_zero_stamps_give_distinct_frames_with_the_latest_image(tmp_path):
     messages = []
     for number in range(3):
-        messages.append(("/image", 10 * number + 1, build.image(0, build.picture(number))))
+        messages.append(("/image", 10 * number + 1, build.image(0, build.flat_rgb(number))))
         messages.append(("/boxes", 10 * number + 2, build.detections(0)))
     frames = list(read_frames(write_ros2(tmp_path / "run", messages)))
     assert len({frame.key for frame in frames}) == 3
@@ -163,7 +163,7 @@ def test_all_zero_stamps_give_distinct_frames_with_the_latest_image(tmp_path):
 
 def test_a_frame_loads_its_image_after_pickling(tmp_path):
     frames = list(read_frames(write_ros2(tmp_path / "run", recording())))
-    assert (pickle.loads(pickle.dumps(frames[3])).load_image() == build.picture(3)).all()
+    assert (pickle.loads(pickle.dumps(frames[3])).load_image() == build.flat_rgb(3)).all()
 
 
 def test_bad_frames_are_reported_and_the_rest_go_on(tmp_path, caplog):

@@ -34,9 +34,9 @@ def noisy(stamp_ns, rgb):
 def bag_file(folder, kind, count=COUNT):
     storage, _, packing = kind.partition(" ")
     if storage == "ros1":
-        messages = recording(count, scene=[(1, 0.5, (0, 0, 9, 9))], picture_as=noisy)
+        messages = recording(count, scene=[(1, 0.5, (0, 0, 9, 9))], image_as=noisy)
         return write_ros1(folder / "run.bag", messages, packing)
-    bag = write_ros2(folder / "run", recording(count, picture_as=noisy), storage, packing)
+    bag = write_ros2(folder / "run", recording(count, image_as=noisy), storage, packing)
     return next(bag.glob("run.*"))
 
 
@@ -53,7 +53,7 @@ def test_a_cut_recording_gives_its_good_frames_and_says_so(tmp_path, kind, caplo
     assert numbers(frames) == list(range(len(frames)))
     assert (
         frames[70].load_image().tobytes()
-        == noisy(frames[70].stamp_ns, build.picture(0))[1].data.tobytes()
+        == noisy(frames[70].stamp_ns, build.flat_rgb(0))[1].data.tobytes()
     )
     assert "cut short" in caplog.text
 
@@ -130,7 +130,7 @@ def test_unpacking_stops_at_the_limit(monkeypatch):
 @pytest.mark.parametrize("kind", ["sqlite3", "mcap", "mcap storage", "ros1", "ros1 lz4"])
 def test_fuzzed_bags_give_frames_or_an_input_error(tmp_path, kind):
     messages = recording(
-        3, scene=[(1 if "ros1" in kind else "cup", 0.5, (0, 0, 9, 9))], picture_as=build.compressed
+        3, scene=[(1 if "ros1" in kind else "cup", 0.5, (0, 0, 9, 9))], image_as=build.compressed
     )
     storage, _, packing = kind.partition(" ")
     if storage == "ros1":
