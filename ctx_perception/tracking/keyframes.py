@@ -1,6 +1,7 @@
 """Which frames project and carve the objects' points.
 
 The next few frames show almost the same, so they only move the projected boxes with the camera.
+Where cameras take turns, every frame is a keyframe: a track holds one camera's projection.
 """
 
 from typing import NamedTuple

@@ -89,13 +89,13 @@ class Sightings:
         return speakers
 
 
-def group(seen: Observations) -> Sightings:
-    detections, class_count = seen.detections, len(seen.protected)
+def group(frame: Observations) -> Sightings:
+    detections, class_count = frame.detections, len(frame.protected)
     upright = detections.upright_xyxy.astype(np.float32)
-    rows = strongest_first(upright, seen.classes, seen.scores)[:MAX_TRACKED_BOXES]
-    classes, scores = seen.classes.take(rows, 0), seen.scores.take(rows, 0).astype(np.float32)
+    rows = strongest_first(upright, frame.classes, frame.scores)[:MAX_TRACKED_BOXES]
+    classes, scores = frame.classes.take(rows, 0), frame.scores.take(rows, 0).astype(np.float32)
     members = Members(upright.take(rows, 0), classes[:, 0], scores[:, 0])
-    protected, raw_scores = seen.protected[members.classes], seen.raw_scores[rows]
+    protected, raw_scores = frame.protected[members.classes], frame.raw_scores[rows]
     if detections.angles is None:
         overlap = geometry.iou(members.boxes_xyxy, members.boxes_xyxy)
     else:
@@ -106,7 +106,7 @@ def group(seen: Observations) -> Sightings:
     cells = sighting_of[:, None] * class_count + classes % class_count
     np.maximum.at(by_class.ravel(), cells.ravel(), scores.ravel())
     by_class[:, -1] = 0
-    leader_rows, surfaces = rows[leaders], seen.surfaces
+    leader_rows, surfaces = rows[leaders], frame.surfaces
     return Sightings(
         rows,
         members,

@@ -84,18 +84,9 @@ def take_step(
         known, tracks, links = _link(store, frame, sightings, given_ids, now)
     store.tracks.put(known, tracks)
 
-    new, count = (links.tracks < 0).nonzero()[0], len(sightings)
-    order = np.concatenate((links.tracks, missed := _others(len(known), links.tracks)))
-    if len(new):
-        order[new] = np.arange(len(known), len(known) + len(new))
-        known = np.concatenate((known, store.free_rows(len(new), known)))
-    tracks = store.tracks[slots := known[order]]
+    count, missed = len(sightings), _others(len(known), links.tracks)
+    slots, tracks = _in_order(store, known, links.tracks, missed, sightings, new_numbers)
     seen = tracks[:count]
-    if len(new):
-        seen.number[new], seen.novelty[new] = new_numbers(len(new)), len(known) > len(new)
-        seen.label[new], seen.protected[new] = sightings.classes[new], sightings.protected[new]
-        seen.classes[new] = -1
-
     seen.hits += 1
     motion.correct(seen, sightings, now.view is not None)
     evidence.observe(tracks, seen, sightings, now.elapsed_s)
@@ -138,7 +129,32 @@ def _link(
     return known, tracks, links
 
 
+def _in_order(
+    store: Store,
+    known: np.ndarray,
+    linked: np.ndarray,
+    missed: np.ndarray,
+    sightings: Sightings,
+    new_numbers: Callable[[int], np.ndarray],
+) -> tuple[np.ndarray, Tracks]:
+    """Return the rows and copies of each sighting's track, and then of the missed ones.
+
+    `linked` (S,) and `missed` count among `known`. A sighting with -1 starts a track.
+    """
+    order, new = np.concatenate((linked, missed)), (linked < 0).nonzero()[0]
+    if not len(new):
+        return known[order], store.tracks[known[order]]
+    order[new] = np.arange(len(known), len(known) + len(new))
+    slots = np.concatenate((known, store.free_rows(len(new), known)))[order]
+    tracks = store.tracks[slots]
+    tracks.number[new], tracks.novelty[new] = new_numbers(len(new)), len(known) > 0
+    tracks.label[new], tracks.protected[new] = sightings.classes[new], sightings.protected[new]
+    tracks.classes[new] = -1
+    return slots, tracks
+
+
 def _candidates(store: Tracks, now: Moment) -> np.ndarray:
+    """Mark which tracks' boxes hold and which are projected, and return the rows of both."""
     store.holds[:] = lifecycle.box_holds(store, now.camera, now.max_age_s, now.view is not None)
     if not now.view or now.is_keyframe:
         store.projected[:] = False

@@ -66,22 +66,22 @@ class Tracker:
             opinions.attach(self.store.tracks, then, votes)
         return then
 
-    def update(self, seen: Observations, settings: TrackerSettings) -> History:
+    def update(self, frame: Observations, settings: TrackerSettings) -> History:
         """Take in a frame."""
-        stream, elapsed_s = self._stream(seen)
-        view = seen.view if seen.view and seen.view.pose is not None else None
-        sightings = group(seen)
+        stream, elapsed_s = self._stream(frame)
+        view = frame.view if frame.view and frame.view.pose is not None else None
+        sightings = group(frame)
         jumped = view is not None and self._follow_jump(stream, view, sightings)
         now = self._moment(stream, elapsed_s, view, stream.step_to(view, sightings), settings)
         lost = self._age(now)
 
-        given = stream.ids.trusted(seen.detections)
+        given = stream.ids.trusted(frame.detections)
         names = None if given is None else given[sightings.leaders].tolist()
         hashes = None if names is None else np.array(list(map(hash, names)), np.int64)
-        step = take_step(self.store, seen, sightings, hashes, now, self._new_numbers)
+        step = take_step(self.store, frame, sightings, hashes, now, self._new_numbers)
         tracks, slots = step.tracks, step.slots
         if view is None or step.is_keyframe:
-            self._keyframe = Keyframe.of(stream.number, seen.stamp_ns, view) if view else None
+            self._keyframe = Keyframe.of(stream.number, frame.stamp_ns, view) if view else None
         if names is not None:
             self._given_ids.update(zip(slots[: len(names)].tolist(), names, strict=True))
 
@@ -90,11 +90,11 @@ class Tracker:
         was_confirmed = tracks.confirmed.copy()
         tracks.confirmed[:] = lifecycle.confirmed(tracks, settings.score_scale) & ~step.ended
         self.store.tracks.put(slots, tracks)
-        stream.past.add(step.snapshot(seen.stamp_ns, sightings))
+        stream.past.add(step.snapshot(frame.stamp_ns, sightings))
 
         trust = stream.trust(step.continuity, view is not None)
         history = History(
-            *self._by_box(seen, sightings, step, given, trust, settings),
+            *self._by_box(frame, sightings, step, given, trust, settings),
             coasted=self._coasted(step, sightings, settings.coast_s) if settings.coast_s else None,
             appeared=self.ids_of(slots[tracks.confirmed > was_confirmed]),
             lost=lost + self.ids_of(slots[tracks.confirmed < was_confirmed]),
@@ -103,22 +103,22 @@ class Tracker:
         self.store.drop(slots[step.ended])
         return history
 
-    def _stream(self, seen: Observations) -> tuple[Stream, float]:
+    def _stream(self, frame: Observations) -> tuple[Stream, float]:
         """Return the camera's stream, and the seconds since its last frame."""
-        stream = self._streams.get(seen.camera)
-        gap_s = (seen.stamp_ns - stream.stamp_ns) / 1e9 if stream else 0
-        world = seen.world if seen.view and seen.view.pose is not None else self.world
+        stream = self._streams.get(frame.camera)
+        gap_s = (frame.stamp_ns - stream.stamp_ns) / 1e9 if stream else 0
+        world = frame.world if frame.view and frame.view.pose is not None else self.world
         if gap_s < -RESTART_S or (world != self.world and self.store.tracks.anchored.any()):
             self.clear()
         elif not 0 <= gap_s <= LONGEST_GAP_S:
-            self._end_stream(seen.camera)
-        stream = self._streams.pop(seen.camera, None) or Stream(
-            next(self._camera_numbers), seen.stamp_ns
+            self._end_stream(frame.camera)
+        stream = self._streams.pop(frame.camera, None) or Stream(
+            next(self._camera_numbers), frame.stamp_ns
         )
-        self._streams[seen.camera], self.world = stream, world
+        self._streams[frame.camera], self.world = stream, world
         if len(self._streams) > MAX_CAMERAS:
             self._end_stream(next(iter(self._streams)))
-        return stream, stream.advance(seen.stamp_ns)
+        return stream, stream.advance(frame.stamp_ns)
 
     def _end_stream(self, camera: str) -> None:
         """Drop a camera's tracks, but for the still objects that have a place."""
@@ -171,7 +171,7 @@ class Tracker:
 
     def _by_box(
         self,
-        seen: Observations,
+        frame: Observations,
         sightings: Sightings,
         step: Step,
         given: np.ndarray | None,
@@ -179,13 +179,13 @@ class Tracker:
         settings: TrackerSettings,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None, np.ndarray]:
         """Return History's fields for each box. One box speaks for each sighting."""
-        tracks, own, labels = step.seen, seen.scores[:, 0], sightings.classes
+        tracks, own, labels = step.seen, frame.scores[:, 0], sightings.classes
         if settings.relabel and trust > 0.5:
             labels = evidence.labels_of(tracks, sightings)
         belief = fusion.Belief.of(tracks, labels)
         speakers = sightings.speakers(labels, tracks.expected_xyxy)
 
-        scores, classes = own.copy(), seen.classes[:, 0].copy()
+        scores, classes = own.copy(), frame.classes[:, 0].copy()
         scores[sightings.rows] *= DUPLICATE_FACTOR
         scores[speakers], classes[speakers] = fusion.fuse(tracks, belief, sightings), labels
         scores, with_opinions = own + trust * (scores - own), None
