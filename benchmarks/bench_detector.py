@@ -16,7 +16,7 @@ import cv2
 import numpy as np
 from skimage import data
 
-from benchmarks.timing import Row, side_by_side
+from benchmarks.timing import Row, median_ms, side_by_side
 from ctx_perception.detectors.hub_sizing import LONGEST_SIDE
 from ctx_perception.detectors.loading import load_detector
 from ctx_perception.detectors.settings import DEFAULT_DETECTOR, DetectorSettings
@@ -90,7 +90,7 @@ def compare(
     precisions: tuple[str, ...],
     **settings: str | int,
 ) -> list[Row]:
-    """Time each precision in turns with the stock paths, and compare it with the fastest."""
+    """Time each precision beside the stock paths, and compare it with the fastest."""
     import torch
 
     ours = [load_detector(DetectorSettings(precision=name, **settings)) for name in precisions]
@@ -101,7 +101,10 @@ def compare(
         partial(lambda detect, frames: detect(next(frames)), detect, itertools.cycle(photos))
         for detect in (*(detector.detect for detector in ours), *stock.values())
     ]
-    times = side_by_side(*jobs, seconds=4, at_least=9)
+    if ours[0].settings.threads == 1:
+        times = side_by_side(*jobs, seconds=4, at_least=9)
+    else:  # in turns, one library's idle threads would spin on the next one's cores
+        times = [median_ms(job, seconds=2, at_least=9) for job in jobs]
     (baseline, against), *slower = sorted(zip(times[len(ours) :], stock, strict=True))
     others = "".join(f"; {name} takes {time:.0f} ms" for time, name in slower)
     return [

@@ -61,37 +61,63 @@ def scene(size_wh: tuple[int, int], boxes: int) -> Iterator[dict[str, bytes]]:
         }
 
 
-def time_node(peer: list[str] | None, size_wh: tuple[int, int], boxes: int) -> tuple[float, float]:
-    """Return the mean round trip and the CPU time of a frame, in milliseconds."""
-    with Rig() as rig:
+class Contender:
+    """A node in a namespace of its own, with the robot that feeds it. `peer` is None for ours."""
+
+    def __init__(
+        self, rig: Rig, space: str, peer: list[str] | None, size_wh: tuple[int, int], boxes: int
+    ) -> None:
+        self._rig, self._frames = rig, scene(size_wh, boxes)
         info = nominal_camera_info(make_header(0, CAMERA), *size_wh)
-        rig.node.create_publisher(CameraInfo, "camera_info", LATCHED).publish(info)
-        kinds = {"tf": TFMessage, "image": Image, "depth": Image}
-        sensors = {name: rig.node.create_publisher(kind, name, 10) for name, kind in kinds.items()}
-        route = Route(rig, sink="detections_3d", kinds=(Detection2DArray, Detection3DArray))
-        rig.collect(Detection2DArray, "detections", raw=True)
-        maps = rig.collect(Detection3DArray, "objects", raw=True, qos=LATCHED)
-        command = [sys.executable, "-m", "benchmarks.peer_node", *(peer or [])]
-        process = psutil.Process(
-            (rig.start("context_node") if peer is None else rig.spawn(command)).pid
-        )
-
-        def detections() -> Iterator[bytes]:
-            for frame in scene(size_wh, boxes):
-                for name, publisher in sensors.items():
-                    publisher.publish(frame[name])
-                rig.idle(0.02)  # the detector's time
-                yield frame["detections_raw"]
-
-        frames = detections()
-        route.connect(frames, 0.1)
+        rig.node.create_publisher(CameraInfo, f"{space}/camera_info", LATCHED).publish(info)
+        self._sensors = {
+            name: rig.node.create_publisher(kind, f"{space}/{name}", 10)
+            for name, kind in {"tf": TFMessage, "image": Image, "depth": Image}.items()
+        }
+        topics = f"{space}/detections_raw", f"{space}/detections_3d"
+        self._route = Route(rig, *topics, kinds=(Detection2DArray, Detection3DArray))
+        rig.collect(Detection2DArray, f"{space}/detections", raw=True)
+        maps = rig.collect(Detection3DArray, f"{space}/objects", raw=True, qos=LATCHED)
+        remaps = "-r", f"__ns:={space}", "-r", f"/tf:={space}/tf"
+        if peer is None:
+            child = rig.start("context_node", *remaps)
+        else:
+            command = sys.executable, "-m", "benchmarks.peer_node", *peer
+            child = rig.spawn([*command, "--ros-args", *remaps])
+        self._process = psutil.Process(child.pid)
+        self._route.connect(iter(self._shoot, None), 0.1)
         while peer is None and not maps:
-            route.round_trip_ms(next(frames))
-        for _ in range(WARM_UP):
-            route.round_trip_ms(next(frames))
-        before = sum(process.cpu_times()[:2])
-        times = [route.round_trip_ms(next(frames)) for _ in range(FRAMES)]
-        return float(np.mean(times)), 1000 * (sum(process.cpu_times()[:2]) - before) / FRAMES
+            self.round_trip_ms()
+
+    def round_trip_ms(self) -> float:
+        return self._route.round_trip_ms(self._shoot())
+
+    def cpu_ms(self) -> float:
+        return 1000 * sum(self._process.cpu_times()[:2])
+
+    def _shoot(self) -> bytes:
+        frame = next(self._frames)
+        for name, publisher in self._sensors.items():
+            publisher.publish(frame[name])
+        self._rig.idle(0.02)  # the detector's time
+        return frame["detections_raw"]
+
+
+def time_nodes(
+    peers: list[list[str]], size_wh: tuple[int, int], boxes: int
+) -> list[tuple[float, float]]:
+    """Return a frame's round trip and CPU time in milliseconds, ours first. They take turns."""
+    with Rig() as rig:
+        nodes = [
+            Contender(rig, f"/robot{number}", peer, size_wh, boxes)
+            for number, peer in enumerate([None, *peers])
+        ]
+        for _, node in product(range(WARM_UP), nodes):
+            node.round_trip_ms()
+        before = np.array([node.cpu_ms() for node in nodes])
+        times = [[node.round_trip_ms() for node in nodes] for _ in range(FRAMES)]
+        cpu = ([node.cpu_ms() for node in nodes] - before) / FRAMES
+        return list(zip(np.mean(times, axis=0), cpu, strict=True))
 
 
 def tf_load(hertz: int = 200, seconds: int = 4) -> float:
@@ -115,18 +141,15 @@ def tf_load(hertz: int = 200, seconds: int = 4) -> float:
 def measure() -> list[Row]:
     use_large_segment()  # for every process, as a camera driver should have it
     rows = [Row("Context node under a 200 Hz /tf", tf_load(), unit="% of a core")]
+    peers = PEERS if find_spec("trackers") else {}
     for size_wh, boxes in product(((640, 480), (1280, 720)), (10, 100)):
-        ours = time_node(None, size_wh, boxes)
-        names = [
-            f"Robot path, {size_wh[0]}x{size_wh[1]}, {boxes} boxes: {x}"
-            for x in ("round trip", "CPU")
-        ]
-        if not find_spec("trackers"):
+        ours, *others = time_nodes(list(peers.values()), size_wh, boxes)
+        what = f"Robot path, {size_wh[0]}x{size_wh[1]}, {boxes} boxes"
+        names = f"{what}: round trip", f"{what}: CPU"
+        if not peers:
             note = "the baseline needs `pip install trackers`"
             rows += [Row(*pair, note=note) for pair in zip(names, ours, strict=True)]
-            continue
-        for against, options in PEERS.items():
-            theirs = time_node(options, size_wh, boxes)
+        for (against, options), theirs in zip(peers.items(), others, strict=True):
             note = "" if options else "target: 3x"
             rows += [Row(*row, against, note=note) for row in zip(names, ours, theirs, strict=True)]
     return rows

@@ -72,5 +72,5 @@ class Peer(Node):
 
 
 if __name__ == "__main__":
-    rclpy.init(args=[])
+    rclpy.init()
     rclpy.spin(Peer("--no-cmc" not in sys.argv))
