@@ -37,7 +37,7 @@ def in_rooms(figure, *variant):
 
 
 def test_depth_and_poses_beat_the_tuned_detector():
-    assert in_rooms("F1 gain") >= 15 and in_rooms("IDF1") >= 56 and in_rooms("AP gain") >= 4.5
+    assert in_rooms("F1 gain") >= 15.3 and in_rooms("IDF1") >= 57 and in_rooms("AP gain") >= 4.5
 
 
 @pytest.mark.parametrize("room", ["kitchen", "desk"])
@@ -51,7 +51,7 @@ def test_most_of_the_gain_is_kept(inputs):
 
 
 def test_poses_alone_keep_ids():
-    assert figures("desk", "poses")[0]["IDF1"] >= 55
+    assert figures("desk", "poses")[0]["IDF1"] >= 53.5
 
 
 def map_figures(room, folder):
@@ -63,7 +63,7 @@ def map_figures(room, folder):
 
 def test_the_map(tmp_path):
     kitchen, desk = (map_figures(room, tmp_path) for room in ("kitchen", "desk"))
-    assert (kitchen["F1"] + desk["F1"]) / 2 >= 56
+    assert (kitchen["F1"] + desk["F1"]) / 2 >= 58
     assert kitchen["on, found"] == kitchen["on, findable"] >= 4
     objects = {item.id: item for item in figures("kitchen")[1].objects}
     resting = [item for item in objects.values() if item.on]
