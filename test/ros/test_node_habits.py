@@ -138,7 +138,9 @@ def test_signals_end_every_node_quietly(rig, signals):
             process.send_signal(number)
             time.sleep(0.01)
         assert process.wait(10) == 0
-        assert all("[INFO]" in line for line in process.log.removeprefix(before).splitlines())
+        said = process.log.removeprefix(before).splitlines()
+        # Discovery can take as long as the node waits before it misses its input.
+        assert all("[INFO]" in line or "Waiting for" in line for line in said), process.log
 
     for executable in ("context_node", "overlay_node", "detector_node"):
         loading = rig.start(executable, detector="loading.onnx")
