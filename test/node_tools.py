@@ -5,7 +5,6 @@ import itertools
 import pytest
 
 pytest.importorskip("rclpy")
-from time import monotonic
 
 from diagnostic_msgs.msg import DiagnosticArray
 from lifecycle_msgs.msg import Transition
@@ -71,29 +70,18 @@ class Running:
         return publisher
 
     def _settle(self):
-        """Discovery keeps its order: a node that answers a new client knows the older endpoints.
+        """Discovery keeps its order: a node that answers a new client knows the older endpoints."""
+        self.rig.ask(ListParameters, f"{self.name}/list_parameters")
 
-        An answer that is sent before the node knows its client is lost, so this asks again.
-        """
-        client = self.rig.node.create_client(ListParameters, f"{self.name}/list_parameters")
-        self.rig.wait(client.service_is_ready, "list_parameters")
-        futures, again_at = [], 0.0
-
-        def answered():
-            nonlocal again_at
-            if monotonic() > again_at:
-                futures.append(client.call_async(ListParameters.Request()))
-                again_at = monotonic() + 2
-            return any(future.done() for future in futures)
-
-        self.rig.wait(answered, "list_parameters")
-        self.rig.node.destroy_client(client)
-
-    def call(self, kind, service, **fields):
+    def client(self, kind, service):
+        """An answer that is sent before the node knows its client is lost, so this waits."""
         client = self.rig.node.create_client(kind, f"{self.name}/{service}")
         self.rig.wait(client.service_is_ready, service)
-        if kind is ChangeState:  # often the first call to a node that has just started
-            self._settle()
+        self._settle()
+        return client
+
+    def call(self, kind, service, **fields):
+        client = self.client(kind, service)
         future = client.call_async(kind.Request(**fields))
         self.rig.wait(future.done, service)
         self.rig.node.destroy_client(client)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from time import time_ns
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -70,10 +69,10 @@ class Player:
         rig.wait(lambda: play(*first, time_ns()) and boxes and maps, "depth and poses to arrive")
         # The photos had nothing to do with each other. What follows are streams.
         memory = Parameter("memory", value=True).to_parameter_msg()
-        self._call(SetParameters, "set_parameters", parameters=[memory])
+        rig.ask(SetParameters, "context_node/set_parameters", parameters=[memory])
         stamp_ns = time_ns()
         for clip in clips:
-            self._call(Trigger, "clear_objects")
+            rig.ask(Trigger, "context_node/clear_objects")
             graphs = [
                 play(clip.name, shot, stamp_ns := stamp_ns + PERIOD_NS) for shot in clip.shots
             ]
@@ -89,12 +88,6 @@ class Player:
             return bool(self._drawings)
 
         self._rig.wait(answers, "the nodes to find each other")
-
-    def _call(self, kind: Any, service: str, **fields: Any) -> None:
-        client = self._rig.node.create_client(kind, f"context_node/{service}")
-        self._rig.wait(client.service_is_ready, f"the context node's {service}")
-        self._rig.idle(0.2)  # until the node has found the client too, its answer would be lost
-        self._rig.wait(client.call_async(kind.Request(**fields)).done, f"an answer to {service}")
 
     def _send(self, rgb: np.ndarray, stamp_ns: int, camera: Intrinsics | None = None) -> int:
         header = make_header(stamp_ns, _CAMERA)

@@ -18,7 +18,7 @@ from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header
 
 from ctx_perception.core.errors import CtxError
-from ctx_perception.ros.states import ActiveCheck
+from ctx_perception.ros.states import LOST_AFTER_S, ActiveCheck
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
@@ -107,6 +107,21 @@ class Rig(ExitStack):
             is_active = ActiveCheck(self.node, name)
             self.wait(is_active, f"{name} to be active", seconds)
             self.node.destroy_client(is_active.client)
+
+    def ask(self, kind: Any, service: str, **fields: Any) -> None:
+        """Call a service until it answers. The request must be one that does no harm twice."""
+        client, answers, again_at = self.node.create_client(kind, service), [], 0.0
+        self.wait(client.service_is_ready, service)
+
+        def answered() -> bool:
+            nonlocal again_at
+            if monotonic() > again_at:
+                answers.append(client.call_async(kind.Request(**fields)))
+                again_at = monotonic() + LOST_AFTER_S
+            return any(answer.done() for answer in answers)
+
+        self.wait(answered, f"an answer from {service}")
+        self.node.destroy_client(client)
 
     def idle(self, seconds: float) -> None:
         deadline = monotonic() + seconds

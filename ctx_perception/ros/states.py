@@ -12,7 +12,7 @@ from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 
 _ASK_AGAIN_S = 0.05
-_LOST_AFTER_S = 2.0  # an answer is lost if it is sent before discovery has finished
+LOST_AFTER_S = 2.0  # an answer is lost if it is sent before discovery has finished
 
 
 class ActiveCheck:
@@ -30,7 +30,7 @@ class ActiveCheck:
         answered = self._answer is not None and self._answer.done()
         if answered and self._answer.result().current_state.id == State.PRIMARY_STATE_ACTIVE:
             return True
-        pause = _ASK_AGAIN_S if answered else _LOST_AFTER_S
+        pause = _ASK_AGAIN_S if answered else LOST_AFTER_S
         if monotonic() > self._asked_at + pause and self.client.service_is_ready():
             self._answer, self._asked_at = self.client.call_async(GetState.Request()), monotonic()
         return False

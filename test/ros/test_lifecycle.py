@@ -90,8 +90,7 @@ def test_frames_and_diagnostics_go_on_while_a_change_of_model_is_loading(rig, tm
     node = Context(rig, class_ids="label_file", label_file=str(labels))
     labels.unlink()
     os.mkfifo(labels)  # the new refiner waits for its class names
-    client = rig.node.create_client(SetParameters, f"{node.name}/set_parameters")
-    rig.wait(client.service_is_ready, "the service")
+    client = node.client(SetParameters, "set_parameters")
     change = Parameter("model", value="detr_resnet50").to_parameter_msg()
     answer = client.call_async(SetParameters.Request(parameters=[change]))
     with labels.open("w") as pipe:
