@@ -1,5 +1,6 @@
 """Runs one node on rclpy's executor."""
 
+import gc
 from contextlib import suppress
 from threading import Event
 
@@ -15,6 +16,15 @@ from ctx_perception.ros.transport import use_large_segment
 
 def spin(node_class: type[FrameNode], name: str, stopping: Event) -> None:
     """Serve until `stopping` is set."""
+    try:
+        _serve(node_class, name, stopping)
+    finally:
+        # Fast DDS removes its segment from /dev/shm only once nothing refers to the node.
+        gc.unfreeze()
+        gc.collect()
+
+
+def _serve(node_class: type[FrameNode], name: str, stopping: Event) -> None:
     warning = use_large_segment()
     try:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)

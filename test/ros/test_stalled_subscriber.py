@@ -1,10 +1,12 @@
-"""A subscriber that stops reading must cost the others nothing."""
+"""A subscriber that stops reading must cost the others nothing, and the cure must not leak."""
 
 import os
 import signal
 import sys
+from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from ctx_perception.core.detections import Detections
@@ -46,6 +48,31 @@ def test_a_suspended_reader_of_the_scene_graph_costs_no_detections(rig):
         heard.clear()
         node.input.publish(encode_new(boxes, stamp := next_stamp(), "camera"))
         answer_to(rig, heard, stamp)
+
+
+def test_a_node_frees_its_segment_and_that_of_a_killed_one(rig):
+    from node_tools import Context
+
+    def segments():
+        return {path for path in Path("/dev/shm").glob("fast*") if "_port" not in path.name}
+
+    def start():
+        before, process = segments(), Context(rig).process
+        if "--shm-size" in process.log:
+            pytest.skip("There is too little shared memory.")
+        opened = {Path(item.path) for item in psutil.Process(process.pid).open_files()}
+        (lock,) = (segments() - before) & {path for path in opened if path.name.endswith("_el")}
+        return process, lock.with_name(lock.name.removesuffix("_el"))
+
+    (living, in_use), (killed, abandoned) = start(), start()
+    rig.idle(1)
+    killed.kill()
+    killed.wait()
+    assert abandoned.exists()
+    start()
+    assert in_use.exists() and not abandoned.exists()
+    living.stop()
+    assert not in_use.exists()
 
 
 @pytest.mark.parametrize("name", ["FASTRTPS", "FASTDDS"])
