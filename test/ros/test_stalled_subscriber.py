@@ -53,16 +53,13 @@ def test_a_suspended_reader_of_the_scene_graph_costs_no_detections(rig):
 def test_a_node_frees_its_segment_and_that_of_a_killed_one(rig):
     from node_tools import Context
 
-    def segments():
-        return {path for path in Path("/dev/shm").glob("fast*") if "_port" not in path.name}
-
     def start():
-        before, process = segments(), Context(rig).process
+        process = Context(rig).process
         if "--shm-size" in process.log:
             pytest.skip("There is too little shared memory.")
-        opened = {Path(item.path) for item in psutil.Process(process.pid).open_files()}
-        (lock,) = (segments() - before) & {path for path in opened if path.name.endswith("_el")}
-        return process, lock.with_name(lock.name.removesuffix("_el"))
+        opened = [item.path for item in psutil.Process(process.pid).open_files()]
+        own = [Path(path.removesuffix("_el")) for path in opened if path.endswith("_el")]
+        return process, max(own, key=lambda segment: segment.stat().st_size)
 
     (living, in_use), (killed, abandoned) = start(), start()
     rig.idle(1)
