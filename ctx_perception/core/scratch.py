@@ -19,7 +19,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         TemporaryDirectory(None, _PREFIX, parent, ignore_cleanup_errors=True) as scratch,
         Path(scratch, "lock").open("wb") as lock,
     ):
-        _try_lock(lock)
+        try_lock(lock)
         (drafts := Path(scratch, "drafts")).mkdir()  # only now can another process find it
         yield drafts
 
@@ -28,11 +28,11 @@ def remove_abandoned_drafts(folder: Path) -> None:
     """Remove what killed processes left in a folder. A live one holds its draft's lock."""
     for drafts in list(folder.glob(f"{_PREFIX}*/drafts")):
         with suppress(OSError), drafts.with_name("lock").open("rb+") as lock:
-            if _try_lock(lock):
+            if try_lock(lock):
                 shutil.rmtree(drafts.parent)
 
 
-def _try_lock(file: IO[bytes]) -> bool:
+def try_lock(file: IO[bytes]) -> bool:
     """Lock a file until it is closed or the process ends. Not every system has such locks."""
     try:
         import fcntl

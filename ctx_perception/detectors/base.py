@@ -8,6 +8,7 @@ import numpy as np
 
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError, ModelError
+from ctx_perception.core.geometry import clipped
 from ctx_perception.detectors.settings import DetectorSettings
 from ctx_perception.runtime.devices import usable_cores
 
@@ -58,7 +59,7 @@ class Detector(ABC):
         faint[:, 0] = False
         labels[faint], scores[faint] = None, 0
         height, width = rgb.shape[:2]
-        return Detections(boxes[rows].clip(0, (width, height, width, height)), labels, scores)
+        return Detections(clipped(boxes[rows], (width, height)), labels, scores)
 
     def warm_up(self) -> None:
         """Pay for the first run now, so that the first frame does not."""

@@ -10,6 +10,7 @@ import msgspec
 from ctx_perception.core.detections import Detections
 from ctx_perception.core.errors import InputError
 from ctx_perception.core.frames import Frame
+from ctx_perception.core.geometry import clipped
 from ctx_perception.formats.bags.frames import DetectionStream, choose_detections_topic
 from ctx_perception.formats.bags.images import choose_image_topic, image_frames
 from ctx_perception.formats.bags.messages import COMPRESSED_IMAGE, DETECTION_TYPES, IMAGE
@@ -81,7 +82,7 @@ class _Draft:
     def add(self, file_name: str, width: int, height: int, detections: Detections) -> None:
         self.images.append(image := _Image(len(self.images) + 1, file_name, width, height))
         sure = detections[detections.best_scores >= self._min_score]
-        boxes = sure.boxes_xyxy.clip(0, [width, height] * 2)
+        boxes = clipped(sure.boxes_xyxy, (width, height))
         boxes[:, 2:] -= boxes[:, :2]
         for bbox, label in zip(boxes.round(2).tolist(), sure.best_labels, strict=True):
             if area := round(bbox[2] * bbox[3], 2):

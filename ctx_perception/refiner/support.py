@@ -5,7 +5,7 @@ import numpy as np
 from ctx_perception.core import geometry
 from ctx_perception.core.view import View
 from ctx_perception.refiner.boxes import Boxes
-from ctx_perception.tracking.surfaces import Surfaces, sample_pixels
+from ctx_perception.tracking.surfaces import Surfaces, lattice_points, sample_pixels
 
 MAX_RELATED = 100  # of the strongest published boxes
 INSIDE_FRACTION = 0.9
@@ -63,8 +63,7 @@ def _stands_on(corners: np.ndarray, surfaces: Surfaces, view: View) -> np.ndarra
     in_box = ((spot > corners[:, :2]) & (spot < corners[:, 2:])).all(axis=2)
     on = standing[:, None] & in_box & (surfaces.distance_m > 0)
     item, base = on.nonzero()
-    lattice = sample_pixels(geometry.clipped(corners[base], view.intrinsics.size_wh))
-    away = view.unproject(lattice, surfaces.depth_m[base]) - foot[item, :, None]
+    away = lattice_points(corners[base], surfaces.depth_m[base], view) - foot[item, :, None]
     normal, across = _unit(normals[item]), _unit((right - left)[item])
     axes = np.stack((across, np.cross(normal, across), normal), axis=1)
     sideways, onwards, height = (axes @ away).transpose(1, 0, 2)

@@ -6,6 +6,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from ctx_perception.core.scratch import try_lock
+
 _PROFILE = Path(__file__).with_name("fastdds.xml")
 _VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")  # from Kilted on
 _SHARED_MEMORY = Path("/dev/shm")
@@ -36,13 +38,10 @@ def use_large_segment() -> str | None:
 
 def _remove_abandoned_segments() -> None:
     """Free what killed nodes left. Fast DDS holds the lock of a segment that is in use."""
-    import fcntl  # only where there is a /dev/shm
-
     for lock in _SHARED_MEMORY.glob(f"fast*_{'?' * 16}_el"):
         segment = lock.with_name(lock.name.removesuffix("_el"))
         with suppress(OSError), lock.open("rb") as file:
             is_old = time.time() - lock.stat().st_mtime > _STARTING_S
-            if is_old and segment.stat().st_size in _SEGMENT_BYTES:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if is_old and segment.stat().st_size in _SEGMENT_BYTES and try_lock(file):
                 segment.unlink()
                 lock.unlink()

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from ctx_perception.core import geometry
 from ctx_perception.core.view import View, transform
 from ctx_perception.tracking import points
 from ctx_perception.tracking.association import Pairs
 from ctx_perception.tracking.points import FAR_M, Projection
 from ctx_perception.tracking.prediction import GONE_FRACTION
 from ctx_perception.tracking.sightings import Sightings
-from ctx_perception.tracking.surfaces import SAMPLES, Surfaces, sample_pixels
+from ctx_perception.tracking.surfaces import SAMPLES, Surfaces, lattice_points
 from ctx_perception.tracking.tracks import Clouds, Tracks
 
 MAX_IN_VIEW = 300
@@ -66,7 +65,7 @@ def observe(
     if surfaces:
         depth[measured] = surfaces.depth_m[measured]
         usable = usable | surfaces.on_object
-    local = view.unproject(sample_pixels(geometry.clipped(boxes, view.intrinsics.size_wh)), depth)
+    local = lattice_points(boxes, depth, view)
     size = np.hypot(*((boxes[:, 2:] - boxes[:, :2]) / view.focal.T).T) * distance
     size = np.where(fresh, size, np.maximum(size, seen.radius_m))
     usable = np.broadcast_to(usable, depth.shape)

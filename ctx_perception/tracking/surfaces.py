@@ -71,6 +71,12 @@ def sample_pixels(boxes_xyxy: np.ndarray, pattern: np.ndarray = LATTICE) -> np.n
     return low + (high - low) * pattern
 
 
+def lattice_points(boxes_xyxy: np.ndarray, depth_m: np.ndarray, view: View) -> np.ndarray:
+    """Return (N, 3, SAMPLES), in the camera's frame, for depths laid out as `Surfaces.depth_m`."""
+    pixels = sample_pixels(geometry.clipped(boxes_xyxy, view.intrinsics.size_wh))
+    return view.unproject(pixels, depth_m)
+
+
 def find_surfaces(boxes_xyxy: np.ndarray, view: View) -> Surfaces:
     boxes = geometry.clipped(boxes_xyxy, view.intrinsics.size_wh).astype(np.float32)
     readings = view.depth_at(sample_pixels(boxes, _PATTERN))
