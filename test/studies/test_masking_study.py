@@ -92,7 +92,7 @@ def test_skis_lose_everything_without_the_person_and_the_person_nothing_without_
     assert runs["made"] == 3 + 5  # the image without skis is not run again for them
 
 
-def test_it_resumes_and_reruns_only_a_image_that_changed(folder, runs):
+def test_it_resumes_and_reruns_only_an_image_that_changed(folder, runs):
     runs["left"] = 4
     with pytest.raises(KeyboardInterrupt):
         study(folder)
